@@ -1,7 +1,8 @@
 """Whether a long life leaves a process as it was: `python -m benchmarks.endurance`.
 
 It makes a million launches, and then a thousand different kernels, on the first GPU or else on the
-CPU. The first fifth of each fills the bounded caches. After that, nothing may grow. It needs Linux.
+CPU. The first fifth of each fills the bounded caches. After that, nothing may grow. It needs Linux,
+and the GPU to itself, since the driver reports only the whole card's memory.
 """
 
 import argparse
@@ -131,8 +132,8 @@ def levels() -> dict[str, float]:
     if is_on_gpu() and isinstance(driver := get_driver(), LibCuda):
         driver.synchronize(0)
         free, total = ctypes.c_size_t(), ctypes.c_size_t()
-        with driver._in_context(0):
-            driver._library.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
+        with driver._api.in_context(0):
+            driver._api.library.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
         found["GPU MB"] = (total.value - free.value) / (1 << 20)
     return found
 

@@ -1,5 +1,6 @@
 """A short run of the endurance test."""
 
+import os
 import sys
 
 import pytest
@@ -11,6 +12,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
 def too_much(rises):
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        rises.pop("GPU MB", None)  # that of the whole card, which the other workers use too
     return {name: rise for name, rise in rises.items() if rise > endurance.SLACK[name]}
 
 

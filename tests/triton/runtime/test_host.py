@@ -47,7 +47,8 @@ def test_timing_on_the_host(bench, monkeypatch):
 @pytest.mark.parametrize("bench", [testing.do_bench, testing.do_bench_cudagraph])
 def test_timing_on_a_gpu(bench):
     torch = pytest.importorskip("torch")
-    short, long = (bench(lambda n=n: torch.cuda._sleep(n), rep=5) for n in (200_000, 800_000))
+    options = {"rep": 1, "return_mode": "min"}  # other tests take turns on the GPU
+    short, long = (bench(lambda n=n: torch.cuda._sleep(n), **options) for n in (200_000, 800_000))
     assert 2.5 < long / short < 5
 
 
