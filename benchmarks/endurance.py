@@ -1,18 +1,17 @@
 """Whether a long life leaves a process as it was: `python -m benchmarks.endurance`.
 
 It makes a million launches, and then a thousand different kernels, on the first GPU or else on the
-CPU. The first fifth of each fills the bounded caches. After that, nothing may grow. It needs Linux,
-and the GPU to itself, since the driver reports only the whole card's memory.
+CPU. The first fifth of each fills the bounded caches. After that, nothing may grow. It needs Linux.
 """
 
 import argparse
-import ctypes
 import gc
 import itertools
 import linecache
 import os
 import re
 import runpy
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -31,7 +30,15 @@ from tilewright.runtime.placement import GPU_BACKENDS, has_gpu, requested_backen
 
 PARTS = 5
 # How far each level may rise. Allocators keep some memory, and arenas are mappings.
-SLACK = {"MB": 8, "objects": 500, "files": 0, "mappings": 16, "threads": 0, "GPU MB": 8}
+SLACK = {
+    "MB": 8,
+    "objects": 500,
+    "files": 0,
+    "mappings": 16,
+    "threads": 0,
+    "GPU MB": 8,
+    "card MB": 8,
+}
 CACHED_OBJECTS = 20_000  # the caches of launches are emptied whenever they are full
 
 SOURCES = (
@@ -118,24 +125,34 @@ def kernels() -> Iterator[None]:
             yield
 
 
+def gpu_memory() -> dict[str, float]:
+    """This process's. In a container the driver may know it by another number; then the card's."""
+
+    def ask(query: str) -> list[list[str]]:
+        command = ["nvidia-smi", query, "--format=csv,noheader,nounits"]
+        return [
+            line.split(", ") for line in subprocess.check_output(command, text=True).splitlines()
+        ]
+
+    get_driver().synchronize(0)
+    for process, used in ask("--query-compute-apps=pid,used_memory"):
+        if process == str(os.getpid()) and used.isdigit():
+            return {"GPU MB": int(used)}
+    return {"card MB": sum(int(used) for (used,) in ask("--query-gpu=memory.used"))}
+
+
 def levels() -> dict[str, float]:
+    on_gpu = gpu_memory() if is_on_gpu() and isinstance(get_driver(), LibCuda) else {}
     while gc.collect():
         pass
     status = Path("/proc/self/status").read_text()
-    found = {
+    return on_gpu | {
         "MB": int(re.findall(r"RssAnon:\s*(\d+)", status)[0]) / 1024,
         "objects": len(gc.get_objects()),
         "files": len(os.listdir("/proc/self/fd")),
         "mappings": Path("/proc/self/maps").read_text().count("\n"),
         "threads": len(os.listdir("/proc/self/task")),
     }
-    if is_on_gpu() and isinstance(driver := get_driver(), LibCuda):
-        driver.synchronize(0)
-        free, total = ctypes.c_size_t(), ctypes.c_size_t()
-        with driver._api.in_context(0):
-            driver._api.library.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
-        found["GPU MB"] = (total.value - free.value) / (1 << 20)
-    return found
 
 
 def growth(title: str, steps: Iterator[None], count: int) -> dict[str, float]:

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 def too_much(rises):
     if "PYTEST_XDIST_WORKER" in os.environ:
-        rises.pop("GPU MB", None)  # that of the whole card, which the other workers use too
+        rises.pop("card MB", None)  # which counts the other workers' too
     return {name: rise for name, rise in rises.items() if rise > endurance.SLACK[name]}
 
 

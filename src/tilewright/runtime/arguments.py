@@ -184,7 +184,9 @@ def _bind(binding: Binding, name: str, expected: Expected, value: Any) -> tuple[
         array = _add_array(binding, name, annotation, value)
         binding.params += 1 + len(array.words)
         spec = common_spec([array.view], annotation)
-        return dataclasses.replace(spec, multicast=isinstance(value, MulticastArray)), array.form
+        if isinstance(value, MulticastArray):
+            spec = dataclasses.replace(spec, multicast=True)
+        return spec, array.form
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return _bind_dataclass(binding, name, expected, value)
     raise TypeError(

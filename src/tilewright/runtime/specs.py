@@ -32,7 +32,19 @@ def size_words(layout: Layout, index: DType) -> tuple[int, ...]:
 
 def common_spec(views: Sequence[ArrayView], annotation: ArrayAnnotation) -> ArraySpec:
     aligned = all(view.address % VECTOR_BYTES == 0 for view in views)
-    return _specialise(frozenset(view.layout for view in views), aligned, annotation)
+    layouts = [view.layout for view in views]
+    if not annotation.static_shape_dims and not annotation.static_stride_dims:
+        layouts = [_typical(layout) for layout in layouts]  # so that a new size finds the cache
+    return _specialise(frozenset(layouts), aligned, annotation)
+
+
+def _typical(layout: Layout) -> Layout:
+    """One of a few layouts, whose numbers have the same signs, ones and divisors."""
+    shape, strides = (
+        tuple(n if n < 2 else VECTOR_BYTES + math.gcd(n, VECTOR_BYTES) for n in numbers)
+        for numbers in (layout.shape, layout.strides)
+    )
+    return Layout(layout.dtype, shape, strides, layout.device, layout.writeable)
 
 
 @functools.lru_cache(maxsize=4096)
