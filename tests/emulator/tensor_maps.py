@@ -8,7 +8,7 @@ from tests.emulator.errors import Hazard
 from tilewright.backends.cuda.driver import TENSOR_MAP_BYTES, DriverError, TensorMap
 
 MAGIC = b"tmap"
-LAYOUT = struct.Struct("<4sBBHQ5Q4Q5H")
+LAYOUT = struct.Struct("<4sBBH?Q5Q4Q5H")
 MAX_BOX_BYTES = 228 * 1024
 
 
@@ -42,14 +42,14 @@ def encode(tensor_map):
     rank = len(tensor_map.shape)
     axes = [tensor_map.shape, tensor_map.strides, tensor_map.box]
     numbers = [number for values in axes for number in (*values, *[0] * (5 - rank))]
-    header = MAGIC, rank, tensor_map.itemsize, tensor_map.swizzle, tensor_map.address
-    return LAYOUT.pack(*header, *numbers).ljust(TENSOR_MAP_BYTES, b"\0")
+    header = MAGIC, rank, tensor_map.itemsize, tensor_map.swizzle, tensor_map.rounds
+    return LAYOUT.pack(*header, tensor_map.address, *numbers).ljust(TENSOR_MAP_BYTES, b"\0")
 
 
 @lru_cache(maxsize=256)
 def decode(data):
     if len(data) < TENSOR_MAP_BYTES or not data.startswith(MAGIC):
         raise Hazard("there is no tensor map at this address")
-    _, rank, itemsize, swizzle, address, *numbers = LAYOUT.unpack_from(data)
+    _, rank, itemsize, swizzle, rounds, address, *numbers = LAYOUT.unpack_from(data)
     shape, strides, box = numbers[:rank], numbers[5 : 4 + rank], numbers[9 : 9 + rank]
-    return TensorMap(address, itemsize, tuple(shape), tuple(strides), tuple(box), swizzle)
+    return TensorMap(address, itemsize, tuple(shape), tuple(strides), tuple(box), swizzle, rounds)

@@ -63,6 +63,7 @@ class Box:
 
     def __init__(self, tensor_map, corner, start):
         self.corner, size, swizzle = corner, tensor_map.itemsize, tensor_map.swizzle
+        self.rounds = tensor_map.rounds
         if len(corner) != len(tensor_map.shape):
             raise Hazard(f"{len(corner)} coordinates for a map of {len(tensor_map.shape)} axes")
         if start % 128:
@@ -86,6 +87,12 @@ def asynchronous(block, instruction, issuer, addresses, agent, known):
     return Access(instruction, issuer, addresses, CHUNK, agents, block.clocks.tick(), known)
 
 
+def to_tf32(chunks):
+    bits = np.ascontiguousarray(chunks).view(np.uint32)
+    nearest = (bits + 0xFFF + (bits >> 13 & 1)) & 0xFFFFE000
+    return np.where(np.isnan(bits.view(np.float32)), 0x7FFFE000, nearest).view(np.uint8)
+
+
 def load_box(block, instruction, issuer, box, signal):
     mbarrier, known = (
         find_mbarrier(block, instruction, issuer, signal),
@@ -100,7 +107,7 @@ def load_box(block, instruction, issuer, box, signal):
         chunks = region.load(access)
         if box.valid_bytes.min() < CHUNK:
             chunks *= np.arange(CHUNK) < box.valid_bytes[:, None]
-        data[box.inside] = chunks
+        data[box.inside] = to_tf32(chunks) if box.rounds else chunks
     access = asynchronous(block, instruction, issuer, box.in_shared, mbarrier.agent, known)
     block.memory["shared"].write(access, data)
     mbarrier.complete_load(access, data.size)

@@ -32,6 +32,7 @@ _GPU = {
     "store by TMA": r"bulk\.tensor\.\dd\.global",
     "load a trip early": "a trip early",
     "product in flight": "stays in flight",
+    "product turned": "as its transpose",
     "loop rotated": "is rotated",
     "left operand held": "stays in registers",
     "blocks persistent": "are persistent",

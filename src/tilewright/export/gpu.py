@@ -104,7 +104,7 @@ def _maps(number: int, recipes: Sequence[MapRecipe]) -> Iterator[str]:
         shape = ", ".join(map(_unsigned, recipe.shape))
         strides = ", ".join(f"{_unsigned(each)} * {recipe.itemsize}" for each in recipe.strides)
         fields = (
-            cuda_api.DATA_TYPE_OF_SIZE[recipe.itemsize],
+            cuda_api.DATA_TYPES[recipe.itemsize, recipe.rounds],
             cuda_api.SWIZZLE_OF_BYTES[recipe.swizzle],
             len(recipe.shape),
             _unsigned(recipe.address),

@@ -120,6 +120,42 @@ typed("converted_operands", F32, ct.bfloat16, F32)
 typed("float64", np.float64, ct.float64, np.float64, 32)
 
 
+@ct.kernel
+def _rounded(a, b, c, TM: Int, TN: Int, ROUNDING: ct.Constant):
+    i, j = ct.bid(0), ct.bid(1)
+    acc = ct.load(c, (i, j), (TM, TN))
+    for k in range(ct.num_tiles(a, 1, (TM, 32))):
+        left = ct.load(a, (i, k), (TM, 32), padding_mode=ZERO)
+        right = ct.load(b, (k, j), (32, TN), padding_mode=ZERO)
+        left = ct.astype(left, ct.tfloat32, rounding_mode=ROUNDING)
+        acc = ct.mma(left, ct.astype(right, ct.tfloat32, rounding_mode=ROUNDING), acc)
+    ct.store(c, (i, j), acc)
+
+
+def rounded(name, tile, turned="", rounding=ct.RoundingMode.RN):
+    """Each element is just under a whole number, to which it rounds, or else just over."""
+
+    def make():
+        (m, n, k), nudge = (148, 200, 100), 1 + (-1) ** (rounding is ct.RoundingMode.RN) * 2**-12
+        a = whole(k, m, dtype=F32).T if "a" in turned else whole(m, k, dtype=F32)
+        b = whole(n, k, dtype=F32).T if "b" in turned else whole(k, n, dtype=F32, seed=1)
+        c, grid = whole(m, n, dtype=F32), (ct.cdiv(m, tile[0]), ct.cdiv(n, tile[1]))
+        expected = np.matmul(*exact(a, b)) + c
+        a *= F32(nudge)
+        b *= F32(nudge)
+        return Case(_rounded, grid, (a, b, c, *tile, rounding), c, expected)
+
+    CASES[name] = make
+
+
+rounded("tf32_by_rows", (64, 128))
+rounded("tf32_by_rows_cut_short", (128, 64), rounding=ct.RoundingMode.RZ)
+rounded("tf32_too_narrow_to_turn", (128, 32))
+rounded("tf32_along_the_depth", (128, 128), "b")
+rounded("tf32_a_turned", (128, 64), "a")
+rounded("tf32_both_turned", (64, 64), "ab")
+
+
 @case
 def mixed_signs():
     @ct.kernel

@@ -14,7 +14,8 @@ from tilewright.backends.cuda.lower.operands import place_operands
 from tilewright.backends.cuda.lower.printing import cut_prints
 from tilewright.backends.cuda.lower.products import choose_products
 from tilewright.backends.cuda.lower.sums import defer_sums
-from tilewright.backends.cuda.lower.truncation import skip_truncations
+from tilewright.backends.cuda.lower.tf32 import skip_roundings, skip_truncations
+from tilewright.backends.cuda.lower.turning import turn_products
 from tilewright.backends.cuda.plan import Plan
 from tilewright.backends.cuda.plan.access import plan_accesses
 from tilewright.backends.cuda.plan.choices import Choices
@@ -70,6 +71,8 @@ def _compile(entry: Entry, target: Target, choices: Choices, observe: Observer) 
 
     accesses = plan_accesses(entry, target, remarks)
     observe("access plan", accesses)
+    skip_roundings(entry, accesses)
+    turn_products(entry, accesses, remarks)
     place_operands(entry, accesses)
     schedule = plan_schedule(entry, target, accesses, choices, remarks)
     remarks += schedule.remarks(entry.location)

@@ -39,8 +39,8 @@ CU_TENSOR_MAP_L2_PROMOTION_L2_128B = 2
 CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE = 0
 CUDA_ERROR_NOT_READY = 600
 
-# A copy only moves bits, so the unsigned type of each size serves every element type.
-DATA_TYPE_OF_SIZE = {1: 0, 2: 1, 4: 2, 8: 4}
+# By size, and whether it rounds. To only move bits, the unsigned type serves every element type.
+DATA_TYPES = {(1, False): 0, (2, False): 1, (4, False): 2, (8, False): 4, (4, True): 11}
 SWIZZLE_OF_BYTES = {0: 0, 32: 1, 64: 2, 128: 3}
 
 SIGNATURES: dict[str, tuple[Any, ...]] = {

@@ -57,6 +57,7 @@ class TensorMap:
     strides: Sequence[int]  # in bytes, of every axis but the first
     box: Sequence[int]
     swizzle: int  # 128, 64 or 32 bytes, or 0 for none
+    rounds: bool = False  # a load takes float32 to the nearest tf32
 
 
 Launch = Callable[[int, Grid, bytes], None]  # stream handle, grid, packed parameters

@@ -115,7 +115,7 @@ class LibCuda:
         with self._api.in_any_context():
             status = self._api.function("cuTensorMapEncodeTiled")(
                 encoded,
-                cu.DATA_TYPE_OF_SIZE[tensor_map.itemsize],
+                cu.DATA_TYPES[tensor_map.itemsize, tensor_map.rounds],
                 rank,
                 tensor_map.address,
                 (c_uint64 * rank)(*tensor_map.shape),

@@ -92,6 +92,7 @@ class MapRecipe:
     box: tuple[int, ...]
     itemsize: int
     swizzle: int
+    rounds: bool
 
     @classmethod
     def of(cls, view: Value, panels: Panels, params: list[Value], rows: int) -> MapRecipe | None:
@@ -103,9 +104,10 @@ class MapRecipe:
         known = tuple(part for part in parts if part is not None)
         if len(known) < len(parts):
             return None
-        rank, itemsize = len(order), panels.tile.dtype.nbytes
+        rank, dtype = len(order), panels.tile.number
         box = (panels.columns, rows, *[1] * rank)[:rank]
-        return cls(known[0], known[1 : 1 + rank], known[1 + rank :], box, itemsize, panels.swizzle)
+        copy = box, dtype.nbytes, panels.swizzle, tensor.base.tile.dtype != PointerType(dtype)
+        return cls(known[0], known[1 : 1 + rank], known[1 + rank :], *copy)
 
     def evaluate(self, values: Sequence[int | float]) -> TensorMap:
         """The array may be null, or break a promise, in a launch that never reaches the access.
@@ -117,4 +119,6 @@ class MapRecipe:
         strides = [evaluate(stride, values) * self.itemsize for stride in self.strides]
         if min(address, *shape, *strides) < 1 or math.gcd(address, *strides) % ALIGNMENT:
             address, shape, strides = ALIGNMENT, [1] * len(shape), [ALIGNMENT] * len(strides)
-        return TensorMap(address, self.itemsize, shape, strides, self.box, self.swizzle)
+        return TensorMap(
+            address, self.itemsize, shape, strides, self.box, self.swizzle, self.rounds
+        )

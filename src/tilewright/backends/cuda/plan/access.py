@@ -14,7 +14,7 @@ from tilewright.backends.cuda.swizzle import VECTOR, Panels
 from tilewright.backends.cuda.targets import MAX_PARAM_BYTES, Target
 from tilewright.ir import Entry, Op, Trait, Value, ops, users
 from tilewright.ir.structure import LOOPS, carried, exits, tensor_of
-from tilewright.ir.types import BF16, F16, TileType
+from tilewright.ir.types import BF16, F16, F32, TF32, TileType
 from tilewright.passes.effects import analyse_order, is_weak_load
 from tilewright.passes.facts import Facts, analyse
 from tilewright.passes.origins import is_access
@@ -35,7 +35,7 @@ _POINTER_ACCESSES = (
 
 @dataclass(frozen=True)
 class Access:
-    tile: TileType
+    tile: TileType  # as it arrives: of tf32, if TMA is to round it
     axis: int  # along which neighbours in the tile are most likely to be neighbours in memory
     width: int = 1  # how many of them one instruction may move
     ragged: bool = False  # the tensor's edge may run through such a vector
@@ -121,10 +121,11 @@ def plan_accesses(entry: Entry, target: Target, remarks: list[Remark]) -> Access
             continue
         panels = Panels(access.tile, access.axis)
         if target.tma:
+            copied = Panels(_as_needed(op, access.tile, used_by), access.axis)
             if not (
-                refusal := _tma_refusal(op, access, facts, entry.params) or maps.add(op, panels)
+                refusal := _tma_refusal(op, access, facts, entry.params) or maps.add(op, copied)
             ):
-                plan[op] = replace(access, panels=panels, tma=True)
+                plan[op] = replace(access, tile=copied.tile, panels=copied, tma=True)
                 continue
             remarks.append(Remark(op.location, f"no TMA: {refusal}"))
         if target.ampere and loop and op.kind in LOADS:
@@ -177,6 +178,22 @@ def _is_worth_a_ring(load: Op, in_loop: bool, used_by: dict[Value, list[Op]]) ->
         return True
     # Integers most often say where to load something else, which must be known trips ahead.
     return in_loop and (load.result.tile.dtype.is_float or load.result.tile.dtype.bits < 32)
+
+
+def _as_needed(op: Op, tile: TileType, used_by: dict[Value, list[Op]]) -> TileType:
+    uses = final_uses(op.result, used_by) if op.kind in LOADS else []
+    rounded = uses and all(is_tf32_operand(user, "nearest_even", used_by) for user, _ in uses)
+    return tile.with_dtype(TF32) if rounded else tile
+
+
+def is_tf32_operand(op: Op, rounding: str, used_by: dict[Value, list[Op]]) -> bool:
+    """Whether the op narrows a float32 in that way, for tensor cores alone."""
+    if op.kind is not ops.FTOF or op["rounding"] != rounding:
+        return False
+    narrows = op["source"].tile.dtype is F32 and op.result.tile.dtype is TF32
+    return narrows and all(
+        user.kind in tw.TENSOR_PRODUCTS for user, _ in final_uses(op.result, used_by)
+    )
 
 
 def _ring_refusal(op: Op, access: Access) -> str | None:

@@ -1,4 +1,4 @@
-"""Tensor cores ignore the low bits of a tf32 operand, so cutting a float32 short for them is free.
+"""Converting a float32 for tensor cores is free: they ignore its low bits, and TMA can round it.
 
 A tile that is loaded for nothing else is loaded as tf32, and can go from a ring straight to them.
 """
@@ -7,43 +7,48 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tilewright.backends.cuda import ops as tw
 from tilewright.backends.cuda.lower.editing import home_of, inserting, replace_uses
-from tilewright.backends.cuda.plan.access import LOADS, is_all_zero_bits
+from tilewright.backends.cuda.plan.access import LOADS, Accesses, is_all_zero_bits, is_tf32_operand
 from tilewright.backends.cuda.plan.reindexing import VIEWS, final_uses
 from tilewright.ir import Entry, Op, Value, emit, ops, users
-from tilewright.ir.types import F32, TF32, PointerType
+from tilewright.ir.types import TF32, PointerType
 
 Users = dict[Value, list[Op]]
 
 
 def skip_truncations(entry: Entry) -> None:
     used_by = users(entry.body)
-    idle = [op for op in entry.body.walk() if _is_idle(op, used_by)]
+    idle = [op for op in entry.body.walk() if is_tf32_operand(op, "zero", used_by)]
     for load in [op for op in entry.body.walk() if op.kind in LOADS] if idle else []:
         uses = [user for user, _ in final_uses(load.result, used_by)]
         if uses and set(uses).issubset(idle):
             with inserting(home_of(entry, load), before=load):
                 _load_as_tf32(load)
             _rename(load.result, used_by)
+    _drop(entry, idle)
+
+
+def skip_roundings(entry: Entry, accesses: Accesses) -> None:
+    """Such a load's view keeps its float32, so the entry is valid again only with its rings."""
+    used_by, idle = users(entry.body), []
+    for load, access in accesses.items():
+        if load.kind in LOADS and access.tile != load.result.tile:
+            idle += [user for user, _ in final_uses(load.result, used_by)]
+            _rename(load.result, used_by)
+    _drop(entry, idle)
+
+
+def _drop(entry: Entry, idle: list[Op]) -> None:
     new = {}
     for op in idle:
         with inserting(home_of(entry, op), before=op):
             source = op["source"]
             loaded = source.tile.dtype is TF32
             new[op.result] = source if loaded else emit(ops.BITCAST, source, result=op.result.tile)
-    replace_uses(entry.body, new)
+    if new:
+        replace_uses(entry.body, new)
     for op in idle:
         home_of(entry, op).ops.remove(op)
-
-
-def _is_idle(op: Op, used_by: Users) -> bool:
-    if op.kind is not ops.FTOF or op["rounding"] != "zero":
-        return False
-    narrows = op["source"].tile.dtype is F32 and op.result.tile.dtype is TF32
-    return narrows and all(
-        user.kind in tw.TENSOR_PRODUCTS for user, _ in final_uses(op.result, used_by)
-    )
 
 
 def _load_as_tf32(load: Op) -> None:
