@@ -1,16 +1,19 @@
-"""`tilewright bench`, with a column for the same kernels and tiles under cuTile. It needs a GPU.
+"""`tilewright bench`, with a column for the same kernels under cuTile. It needs a GPU.
 
     python -m benchmarks.gym [FUNCTION ...] [--json FILE]
 
-A function whose kernels cuTile refuses is left out of its mean, and the reason is shown.
+The gym's tiles were chosen for us, so cuTile also gets smaller ones and occupancy hints, and keeps
+its best. A function whose kernels cuTile refuses is left out of its mean.
 """
 
 from __future__ import annotations
 
 import argparse
+import functools
 import sys
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import cuda.tile
 import torch
@@ -18,41 +21,47 @@ from rich.console import Console
 
 import tilewright
 from benchmarks.compilers import load
-from tilewright.cli.bench.cases import Run
+from tilewright.cli.bench.cases import Run, Suite
 from tilewright.cli.bench.measuring import OURS, best_suite, chosen, measure
 from tilewright.cli.bench.report import Report
+from tilewright.gym.launchers import products
 
 CUTILE = "cuTile"
 MOST_COMPILE_SECONDS = 40
+WAYS = [(products.ON_HOPPER, None), *((products.ON_A_GPU, each) for each in (None, 2, 4))]
 
 
-def twin_of(kernel: tilewright.kernel) -> Any:
-    return getattr(load("cutile", kernel.__module__), kernel.__name__)
+@functools.cache
+def twin_of(kernel: tilewright.kernel, occupancy: int | None) -> Any:
+    twin = getattr(load("cutile", kernel.__module__), kernel.__name__)
+    return twin.replace_hints(occupancy=occupancy) if occupancy else twin
 
 
-def launch_twin(stream: None, grid: Any, kernel: tilewright.kernel, args: Any) -> None:
-    cuda.tile.launch(torch.cuda.current_stream(), grid, twin_of(kernel), args)
+def under_cutile(run: Run, tiles: dict[int, list[products.Tiles]], occupancy: int | None) -> Run:
+    def launch(stream: None, grid: Any, kernel: tilewright.kernel, args: Any) -> None:
+        cuda.tile.launch(torch.cuda.current_stream(), grid, twin_of(kernel, occupancy), args)
 
-
-def under_cutile(run: Run) -> Run:
     def theirs() -> Any:
-        ours, tilewright.launch = tilewright.launch, launch_twin
-        try:
+        with patch.object(tilewright, "launch", launch), patch.object(products, "ON_HOPPER", tiles):
             return run()
-        finally:
-            tilewright.launch = ours
 
     return theirs
 
 
-def accepted(name: str, run: Run) -> bool:
-    try:
-        with cuda.tile.compiler_timeout(MOST_COMPILE_SECONDS):
-            run()
-    except Exception as error:  # it refuses in many ways
-        print(f"{CUTILE} refuses {name}: {str(error).strip().partition(chr(10))[0]}", flush=True)
-        return False
-    return True
+def best_under_cutile(suite: Suite, name: str, run: Run) -> dict[str, Run]:
+    """Nothing, if it refuses every way."""
+    seconds, reason = {}, ""
+    for theirs in (under_cutile(run, *way) for way in WAYS):
+        try:
+            with cuda.tile.compiler_timeout(MOST_COMPILE_SECONDS):
+                theirs()
+        except Exception as error:  # it refuses in many ways
+            reason = str(error).strip().partition("\n")[0]
+        else:
+            seconds[theirs] = suite.timer(theirs)()
+    if not seconds:
+        print(f"{CUTILE} refuses {name}: {reason}", flush=True)
+    return {CUTILE: min(seconds, key=seconds.get)} if seconds else {}
 
 
 def main() -> int:
@@ -66,8 +75,7 @@ def main() -> int:
     report = Report(suite.device, [suite.library, CUTILE])
     for name in chosen(suite, options.functions):
         case = suite.cases[name]()
-        twin = under_cutile(case.ours)
-        row = measure(suite, name, case, {CUTILE: twin} if accepted(name, twin) else {})
+        row = measure(suite, name, case, best_under_cutile(suite, name, case.ours))
         report.rows.append(row)
         times = ", ".join(f"{who} {1e6 * seconds:.0f} us" for who, seconds in row.seconds.items())
         print(f"{name}: {times}", flush=True)

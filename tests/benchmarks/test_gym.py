@@ -29,6 +29,6 @@ def test_a_twin_and_all_that_it_calls_are_cutiles():
     cutile = pytest.importorskip("cuda.tile")
     from benchmarks import gym
 
-    twin = gym.twin_of(attention_backward.attention_grad_q)
+    twin = gym.twin_of(attention_backward.attention_grad_q, 2)
     assert isinstance(twin, cutile.kernel)
     assert twin._pyfunc.__globals__["dot_rows"].__globals__["ct"] is cutile

@@ -24,6 +24,7 @@ def test_dropout_keeps_the_same_elements_forward_and_backward(device):
     out = gym.dropout(x, 0.25)
     is_kept = out != 0
     assert abs(is_kept.float().mean() - 0.75) < 0.025  # four standard deviations
+    assert abs((is_kept[:, 1:] & is_kept[:, :-1]).float().mean() - 0.75**2) < 0.04  # independent
     torch.testing.assert_close(out, x * is_kept / 0.75)
     torch.testing.assert_close(torch.autograd.grad(out, x, grad)[0], grad * is_kept / 0.75)
 

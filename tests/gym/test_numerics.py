@@ -1,12 +1,16 @@
 """The Fourier transform and the stencil, against PyTorch's."""
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 
+from tests.backend import BACKENDS
 from tests.gym.comparing import assert_is_a_sound_operator, assert_matches, randn
 from tilewright import gym
+from tilewright.backends.cuda.memory import DeviceArray
 from tilewright.gym.functions import numerics
+from tilewright.gym.launchers import numerics as launchers
 
 
 def on_pairs(transform, dim=-1):
@@ -19,6 +23,16 @@ def stencil(grid, weights):
 
 def test_a_transform_in_one_kernel(device):
     assert_matches(on_pairs(gym.fft), on_pairs(torch.fft.fft), randn(3, 64, 2, device=device))
+
+
+@pytest.mark.parametrize("name", ["emulator", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_larger_radix_of_a_gpu(name):
+    x = np.random.default_rng(0).standard_normal((3, 2 * 512))
+    with BACKENDS[name].active():
+        pairs, out = DeviceArray.from_numpy(x), DeviceArray.empty(x.shape, x.dtype)
+        launchers.fft(pairs, out)
+        found = out.numpy()
+    np.testing.assert_allclose(found.view(complex), np.fft.fft(x.view(complex)), atol=1e-12)
 
 
 @pytest.mark.parametrize("length", [1, 2, 3, 100, 2048, 3001, 8192])

@@ -99,6 +99,14 @@ def test_fp4(device, scale_type):
     assert_all_close([found.cpu()], [left @ right.T], 1e-5)
 
 
+def test_large_fp4_factors_are_unpacked_once(device):
+    factors = (fp4_factor(rows, 136, torch.float8_e4m3fn) for rows in (259, 264))
+    (a, a_scales, left), (b, b_scales, right) = factors
+    arguments = [each.to(device) for each in (a, b, a_scales, b_scales)]
+    found = gym.fp4_matmul(*arguments, out_dtype=torch.float32)
+    assert_all_close([found.cpu()], [left @ right.T], 1e-5)
+
+
 def test_the_operators_are_sound(interpreted, monkeypatch):
     a, b, bias, residual = randn(2, 5, 7), randn(1, 3, 7).mT, randn(3), randn(2, 5, 3)
     b = b.detach().requires_grad_()

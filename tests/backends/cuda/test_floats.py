@@ -67,3 +67,26 @@ def test_halves_are_worked_on_in_pairs(gpu, dtype, function, exact, name):
     np.testing.assert_array_equal(out.astype(np.float32), expected.astype(np.float32))
     pairs = "f16x2" if dtype is np.float16 else "bf16x2"
     assert f"{name}.{pairs}" in ct.compile(apply, (x, y, out, function)).assembly
+
+
+@ct.kernel
+def times_one(x, out, TMA: ct.Constant[bool]):
+    """The first column of `x`, as tensor cores get it. The others hold zeros."""
+    ones, acc = ct.ones((8, 8), ct.float32).astype(ct.tfloat32), ct.zeros((64, 8), ct.float32)
+    for k in range(ct.num_tiles(x, 1, (64, 8))):
+        tile = ct.load(x, (ct.bid(0), k), (64, 8), allow_tma=TMA)
+        acc = ct.mma(tile.astype(ct.tfloat32), ones, acc)
+    ct.store(out, (ct.bid(0), 0), acc)
+
+
+def test_tma_rounds_to_tf32_as_a_conversion_does(gpu):
+    highs = [0, 0x2000, 0x7FE000, 0x3F800000, 0x3F802000, 0x3FFFE000, 0x7F7FE000, 0x7F800000]
+    lows = [0, 1, 0xFFF, 0x1000, 0x1001, 0x1FFF, 0x400000, 0x7FFFFF]
+    bits = np.uint32([sign | high | low for sign in (0, 1 << 31) for high in highs for low in lows])
+    x = aligned(np.pad(bits.view(np.float32)[:, None], ((0, 0), (0, 7))))
+    assert "x8xtf32>" in str(ct.compile(times_one, (x, x.copy(), True)).remarks)
+    by_tma, converted = (aligned(np.zeros_like(x)) for _ in range(2))
+    gpu.launch((2,), times_one, (x, by_tma, True))
+    gpu.launch((2,), times_one, (x, converted, False))
+    np.testing.assert_array_equal(by_tma, converted)
+    np.testing.assert_array_equal(np.isnan(by_tma[:, 0]), np.isnan(x[:, 0]))

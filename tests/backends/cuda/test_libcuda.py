@@ -215,6 +215,11 @@ def test_tensor_maps_are_encoded_with_no_current_context(driver, library, itemsi
     assert library.thread.stack == []
 
 
+def test_a_tensor_map_can_round(driver, library):
+    driver.encode(TensorMap(256, 4, (64,), (), (64,), 0, rounds=True))
+    assert library.maps[0][-1][0] == "DATA_TYPE_TFLOAT32"
+
+
 def test_a_refused_tensor_map_is_shown(driver):
     with pytest.raises(DriverError, match=r"TensorMap\(address=8"):
         driver.encode(TensorMap(8, 2, (64,), (), (64,), 0))

@@ -197,15 +197,18 @@ class Layout:
         return f"registers {registers}, lanes {list(self.lanes)}, warps {list(self.warps)}"
 
 
-def coalesced(shape: Shape, axis: int, width: int, threads: int) -> Layout:
+def coalesced(shape: Shape, axis: int, width: int, threads: int, kept: int = 0) -> Layout:
     """Lanes side by side along `axis`, each with up to `width` neighbours.
 
-    Warps take the outermost bits, so that a short row is reduced within one warp.
+    Warps take the outermost bits, so that a short row is reduced within one warp. The element
+    bits in `kept` pick registers.
     """
     size = math.prod(shape)
     others = [other for other in reversed(range(len(shape))) if other != axis]
     order = [bit for one in ([axis, *others] if shape else []) for bit in axis_bits(shape, one)]
-    spread = order[log2(max(1, min(width, size // threads))) :]
+    near = [bit for bit in order[: log2(width)] if not bit & kept]
+    kept |= union(near[: log2(max(1, size // threads >> kept.bit_count()))])
+    spread = [bit for bit in order if not bit & kept]
     lanes, rest = spread[:LANE_BITS], spread[LANE_BITS:]
     spare = max(0, len(rest) - (log2(threads) - LANE_BITS))
     return Layout.over(size, lanes + rest[spare:], threads)

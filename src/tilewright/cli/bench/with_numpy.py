@@ -134,8 +134,8 @@ class Cases:
         return Case(size_of(*logits.shape), ours, lambda: -np.log(_softmax(logits)[rows, target]))
 
     def fft(self) -> Case:
-        pairs = self._randn(self._shapes.tokens, self._shapes.width, 2)
-        x, ours = pairs.view(np.complex64)[:, :, 0], self._ours(numerics.fft, [pairs], pairs)
+        pairs = self._randn(self._shapes.tokens, 2 * self._shapes.width)
+        x, ours = pairs.view(np.complex64), self._ours(numerics.fft, [pairs], pairs)
         return Case(f"{size_of(*x.shape)}, complex64", ours, lambda: np.fft.fft(x))
 
     def stencil(self) -> Case:

@@ -72,8 +72,8 @@ def _gelu_backward(grad_out: Tensor, x: Tensor, by_tanh: bool) -> Tensor:
 
 @custom_op("tilewright::dropout")
 def _dropout(x: Tensor, seed: Tensor, p: float) -> Tensor:
-    out = new_like(x)
-    launchers.dropout(*_matrices(x, out), seed=seed, p=p)
+    out = x.new_empty(x.shape)  # and `x` is made dense, so that its gradient is cut up as it was
+    launchers.dropout(*_matrices(x.contiguous(), out), seed=seed, p=p)
     return out
 
 

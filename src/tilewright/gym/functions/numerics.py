@@ -84,8 +84,8 @@ def _roots(powers: Tensor, order: int, inverse: bool, dtype: torch.dtype) -> Ten
 
 @custom_op("tilewright::fft")
 def _fft(x: Tensor, inverse: bool, scale: float) -> Tensor:
-    out = new_like(x)
-    launchers.fft(x, out, inverse, scale)
+    out = x.new_empty(x.shape)
+    launchers.fft(x.flatten(1), out.flatten(1), inverse, scale)
     return out
 
 

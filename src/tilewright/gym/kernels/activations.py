@@ -68,10 +68,14 @@ def gelu_backward(grad_out, x, grad_x, TANH: Flag, ROWS: Int, WIDTH: Int):
 
 
 @ct.kernel
-def dropout(x, out, seed, p: float, scale: float, ROWS: Int, WIDTH: Int):
-    """The seed and an element's position decide its fate, so the backward pass needs no mask."""
+def dropout(x, out, seed, least: int, scale: float, ROWS: Int, WIDTH: Int):
+    """The seed and an element's position decide its fate, so the backward pass needs no mask.
+
+    Neighbours each draw half of one random word, and are kept if that is `least` or more.
+    """
     i, j = tile_index(x, ROWS, WIDTH)
-    at = positions(i, ROWS)[:, None].astype(ct.int64) * x.shape[1] + columns_of(j, WIDTH)
+    at = positions(i, ROWS)[:, None].astype(ct.int64) * x.shape[1] + columns_of(j, WIDTH // 2)
     # Seven rounds are the fewest with which Philox passes BigCrush (Salmon et al., 2011).
-    is_kept = ct.rand(ct.load(seed, (0,), ()), at, rounds=7) >= p
+    words = ct.randint(ct.load(seed, (0,), ()), at, rounds=7)[:, :, None]
+    is_kept = ct.cat((words & 0xFFFF, words >> 16), 2).reshape((ROWS, WIDTH)) >= ct.uint32(least)
     store_as(out, (i, j), ct.where(is_kept, load_float(x, (i, j), (ROWS, WIDTH)) * scale, 0))

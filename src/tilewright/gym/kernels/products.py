@@ -114,6 +114,14 @@ def load_fp4(packed, i, k, rows, depth):
 
 
 @ct.kernel
+def fp4_unpack(packed, scales, out, BLOCK: Int, TM: Int, TK: Int):
+    _, i, k = place_in(out, TM, TK)
+    blocks = load_fp4(packed, i, k, TM, TK).astype(ct.float32).reshape((TM, TK // BLOCK, BLOCK))
+    blocks *= load_float(scales, (i, k), (TM, TK // BLOCK))[:, :, None]
+    store_as(out, (0, i, k), blocks.reshape((1, TM, TK)))
+
+
+@ct.kernel
 def fp4_matmul(a, b, a_scales, b_scales, c, BLOCK: Int, TM: Int, TN: Int, TK: Int):
     """c = a @ b.T, where each BLOCK elements of a row share a scale. There is no batch."""
     _, i, j = place_in(c, TM, TN)

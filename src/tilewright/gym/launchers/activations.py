@@ -28,7 +28,7 @@ def gelu_backward(grad_out: Array, x: Array, grad_x: Array, *, by_tanh: bool) ->
 
 def dropout(x: Array, out: Array, *, seed: Array, p: float) -> None:
     """`seed` is an array of one int64, so that a CUDA graph can give each replay another."""
-    _launch(kernels.dropout, x, out, seed, p, 1 / (1 - p) if p < 1 else 0.0)
+    _launch(kernels.dropout, x, out, seed, round(p * 2**16), 1 / (1 - p) if p < 1 else 0.0)
 
 
 def _launch(kernel: ct.kernel, first: Array, *others: object) -> None:

@@ -63,11 +63,13 @@ def attention_backward(
     grid = (ct.cdiv(q.shape[2], DELTA_ROWS), q.shape[1], q.shape[0])
     ct.launch(None, grid, backward.attention_delta, (out, grad_out, delta, depth, DELTA_ROWS))
     tiles = _square(q, depth) if machine_of(q).is_gpu else (CPU_SIDE, CPU_SIDE)
-    saved, rest = (q, k, v, grad_out, lse, delta), (*options.arguments(), depth, *tiles)
-    ct.launch(None, options.grid(q, tiles[0]), backward.attention_grad_q, (saved, grads[0], *rest))
-    ct.launch(
-        None, options.grid(k, tiles[1]), backward.attention_grad_kv, (saved, grads[1:], *rest)
-    )
+    saved, rest = (q, k, v, grad_out, lse, delta), (*options.arguments(), depth)
+    args = (saved, grads[0], *rest, *tiles)
+    ct.launch(None, options.grid(q, tiles[0]), backward.attention_grad_q, args)
+    if depth == 64 and _on_wgmma(q):
+        tiles = 128, 64
+    args = (saved, grads[1:], *rest, *tiles)
+    ct.launch(None, options.grid(k, tiles[1]), backward.attention_grad_kv, args)
 
 
 def paged_attention(

@@ -21,6 +21,7 @@ ON_A_GPU: dict[int, list[Tiles]] = {
 ON_HOPPER = ON_A_GPU | {2: [(128, 256, 64), *ON_A_GPU[2]]}
 ON_A_CPU: list[Tiles] = [(256, 256, 128), (128, 256, 128), (64, 128, 128), (16, 128, 128)]
 POINTWISE = (16, 128)
+UNPACKING, NVFP4_BLOCK, MOST_REPEATS = (8, 512), 16, 2
 LEAST_STEPS = 8  # of a split, or else joining the parts costs more than splitting saves
 
 
@@ -84,5 +85,17 @@ def activation_backward(grad_c: Array, linear: Array, grad_linear: Array, activa
 def fp4_matmul(a: Array, b: Array, scales: tuple[Array, Array], c: Array, block: int) -> None:
     """These have no batch, and `b` is (N, K / 2) as `a` is (M, K / 2)."""
     tiles = (128, 128, 64) if machine_of(c).is_gpu else (128, 128, 128)
+    # Where many tiles would unpack the same elements, do that once. Only NVFP4's all fit bfloat16.
+    if block == NVFP4_BLOCK and min(c.shape) > MOST_REPEATS * tiles[0]:
+        left, right = _fp4_unpacked(a, scales[0], block), _fp4_unpacked(b, scales[1], block)
+        matmul(left, right.mT, c[None])
+        return
     grid = (count_tiles(1, c.shape[0], c.shape[1], tiles),)
     ct.launch(None, grid, kernels.fp4_matmul, (a, b, *scales, c, block, *tiles))
+
+
+def _fp4_unpacked(packed: Array, scales: Array, block: int) -> Array:
+    out = empty(packed, (1, packed.shape[0], 2 * packed.shape[1]), "bfloat16")
+    grid = (count_tiles(1, out.shape[1], out.shape[2], UNPACKING),)
+    ct.launch(None, grid, kernels.fp4_unpack, (packed, scales, out, block, *UNPACKING))
+    return out

@@ -14,7 +14,7 @@ from tilewright.backends.cuda.layout import (
     log2,
     union,
 )
-from tilewright.backends.cuda.plan.reindexing import source_element
+from tilewright.backends.cuda.plan.reindexing import from_piece, seam, source_element
 from tilewright.ir import Op, Value, constant_of, ops
 
 
@@ -78,7 +78,7 @@ def extract(em: Emitter, op: Op) -> None:
                 tests[bit] = ptx.pure(1, "setp.ne.u32", masked, 0)
             else:
                 tests[bit] = ptx.constant(1, int(known) >> place)
-    layout = em.plan.layouts[source]
+    layout = _layout_to_cut(em, op)
     tile, left = em.fetch(source, layout), layout.size - 1
     for bit in sorted(tests, key=lambda bit: bit in layout.threads.images):
         at = (bit - 1 & left).bit_count()  # where the bit stands in what is left of the tile
@@ -86,6 +86,16 @@ def extract(em: Emitter, op: Op) -> None:
         tile = {e: ptx.select(tests[bit], high, low) for e, (low, high) in pairs.items()}
         left ^= bit
     em.define(op.result, tile, layout)
+
+
+def _layout_to_cut(em: Emitter, op: Op) -> Layout:
+    """One in which each thread has its share of every piece. All the tile's extracts share it."""
+    source, wanted = op["source"], em.plan.layouts[op.result]
+    held, count = em.plan.layouts[source], sum(u.kind is ops.EXTRACT for u in em.users[source])
+    is_cheap = not seam(op) & held.threads.reach and count * wanted.size < held.size
+    if wanted.copies or is_cheap:
+        return held
+    return Layout(held.size, wanted.threads.then(from_piece(op)))
 
 
 @lowers(ops.FLIP)

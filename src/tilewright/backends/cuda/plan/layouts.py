@@ -7,6 +7,9 @@ one layout. Groups are settled from the largest down, each by the weightiest wis
 2. what a reduction leaves, or what a larger tile wants to be broadcast from;
 3. a load or store that wants its lanes side by side in memory.
 
+A *seam* is where a tile is joined from pieces or cut into them. That is free within a thread, so
+the third kind of layout keeps seams there, if it can and still fill whole sectors.
+
 Whoever needs another layout converts, so any plan is right. Free tiles join no group.
 """
 
@@ -14,7 +17,7 @@ from __future__ import annotations
 
 import enum
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tilewright.backends.cuda import mma, wgmma
 from tilewright.backends.cuda import ops as tw
@@ -22,8 +25,10 @@ from tilewright.backends.cuda.layout import Layout, Linear, axis_bits, coalesced
 from tilewright.backends.cuda.plan.access import Access, Accesses
 from tilewright.backends.cuda.plan.reindexing import (
     ONE_TO_ONE,
+    from_piece,
     root_element,
     root_of,
+    seam,
     source_element,
 )
 from tilewright.backends.cuda.plan.residence import find_residence, is_tile
@@ -73,6 +78,8 @@ class _Planner:
         self.links: dict[Value, list[tuple[Value, Linear]]] = defaultdict(list)
         self.wishes: dict[Value, list[tuple[_Weight, Layout]]] = defaultdict(list)
         self.touched: dict[Value, list[Access]] = defaultdict(list)
+        self.seams: dict[Value, list[Op]] = defaultdict(list)
+        self.found_seams: dict[Value, list[int]] = {}
         self.asked: set[tuple[Value, Layout]] = set()
 
     def solve(self) -> Layouts:
@@ -115,6 +122,8 @@ class _Planner:
             self._link(op["indices"], op.result)
         elif op.kind in ONE_TO_ONE:
             self._link(op.result, op.operands[0], by=source_element(op))
+        elif op.kind in (ops.CAT, ops.EXTRACT):
+            self.seams[op.result if op.kind is ops.CAT else op["source"]].append(op)
         elif op.kind is ops.REDUCE:
             self._link(*op.operands)
             self._link(*op.results)
@@ -159,12 +168,7 @@ class _Planner:
 
     def _settle(self, seed: Value) -> None:
         """Give a layout to the whole group of `seed`."""
-        group, pending = {seed: Linear.identity(seed.tile.size)}, [seed]
-        for value in pending:
-            for other, to_other in self.links[value]:
-                if other not in group:
-                    group[other] = group[value].then(to_other)
-                    pending.append(other)
+        group = self._group(seed)
         wishes = [(weight, v, layout) for v in group for weight, layout in self.wishes[v]]
         touches = [(v, access) for v in group for access in self.touched[v]]
         if wishes:
@@ -174,11 +178,45 @@ class _Planner:
             value, access = max(touches, key=lambda touch: touch[1].width)
             runs = [(_first_step(group[v], other), other.width) for v, other in touches]
             width = min(width for step, width in runs if step == _first_step(group[value], access))
-            layout = coalesced(value.shape, access.axis, width, self.threads)
+            layout = self._seamless(value, replace(access, width=width))
         else:
-            value, layout = seed, self.plan[seed]
+            value, tile = seed, seed.tile
+            layout = self._seamless(seed, Access(tile, tile.rank - 1, VECTOR // tile.dtype.nbytes))
         layout = layout.mapped(group[value].inverse())
         self.plan.planned.update({member: layout.mapped(to) for member, to in group.items()})
+
+    def _group(self, seed: Value) -> dict[Value, Linear]:
+        """Each member, with the map from the seed's elements to its own."""
+        group, pending = {seed: Linear.identity(seed.tile.size)}, [seed]
+        for value in pending:
+            for other, to_other in self.links[value]:
+                if other not in group:
+                    group[other] = group[value].then(to_other)
+                    pending.append(other)
+        return group
+
+    def _seamless(self, value: Value, access: Access) -> Layout:
+        layout = coalesced(value.shape, access.axis, access.width, self.threads)
+        least, kept = min(_SECTOR, _run_bytes(access, layout)), 0
+        for bits in self._seams_of(value) if self.seams else ():
+            if self.threads << (kept | bits).bit_count() <= value.tile.size:
+                other = coalesced(value.shape, access.axis, access.width, self.threads, kept | bits)
+                if _run_bytes(access, other) >= least:
+                    layout, kept = other, kept | bits
+        return layout
+
+    def _seams_of(self, value: Value) -> list[int]:
+        """Those of its group and of their pieces. Joins come first: they decide who computes."""
+        if value not in self.found_seams:
+            group, found = self._group(value), list[int]()
+            meetings = [(op, to) for v, to in group.items() for op in self.seams.get(v, ())]
+            for op, to in sorted(meetings, key=lambda meeting: meeting[0].kind is not ops.CAT):
+                piece = op["lhs"] if op.kind is ops.CAT else op.result
+                inner = self._seams_of(piece) if self._is_member(piece) and seam(op) else []
+                found += map(to.inverse(), [seam(op), *map(from_piece(op), inner)])
+            found = list(dict.fromkeys(found))
+            self.found_seams.update({member: list(map(to, found)) for member, to in group.items()})
+        return self.found_seams[value]
 
     def _pass_down(self, op: Op, size: int) -> None:
         """Now that tiles of `size` are settled, tell smaller ones what the op wants of them."""
