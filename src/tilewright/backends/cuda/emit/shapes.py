@@ -14,7 +14,8 @@ from tilewright.backends.cuda.layout import (
     log2,
     union,
 )
-from tilewright.backends.cuda.plan.reindexing import from_piece, seam, source_element
+from tilewright.backends.cuda.plan.reindexing import source_element
+from tilewright.backends.cuda.plan.seams import from_piece, seam
 from tilewright.ir import Op, Value, constant_of, ops
 
 

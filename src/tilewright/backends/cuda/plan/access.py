@@ -94,6 +94,8 @@ class _Maps:
 def plan_accesses(entry: Entry, target: Target, remarks: list[Remark]) -> Accesses:
     facts, order, used_by = analyse(entry), analyse_order(entry), users(entry.body)
     sums = {op.result.tile.size for op in entry.body.walk() if op.kind in tw.TENSOR_PRODUCTS}
+    cuts = (op for op in entry.body.walk() if op.kind is ops.EXTRACT)
+    sums |= {op.result.tile.size for op in cuts if op["source"].tile.size in sums}
     loops = {op: loop for loop in loops_with_products(entry) for op in loop.regions[0].ops}
     plan, maps = Accesses(), _Maps(entry.params)
     plan.early = target.dependent_launch and not order.overlapping

@@ -4,11 +4,8 @@ Tiles that meet in elementwise ops, reshapes, permutes or control flow form a *g
 one layout. Groups are settled from the largest down, each by the weightiest wish of its members:
 
 1. a product's accumulator, or a left operand in registers;
-2. what a reduction leaves, or what a larger tile wants to be broadcast from;
-3. a load or store that wants its lanes side by side in memory.
-
-A *seam* is where a tile is joined from pieces or cut into them. That is free within a thread, so
-the third kind of layout keeps seams there, if it can and still fill whole sectors.
+2. what a reduction leaves, or what a larger tile wants to be broadcast from, or was cut into;
+3. a load or store that wants its lanes side by side in memory, and its seams within threads.
 
 Whoever needs another layout converts, so any plan is right. Free tiles join no group.
 """
@@ -25,22 +22,23 @@ from tilewright.backends.cuda.layout import Layout, Linear, axis_bits, coalesced
 from tilewright.backends.cuda.plan.access import Access, Accesses
 from tilewright.backends.cuda.plan.reindexing import (
     ONE_TO_ONE,
-    from_piece,
     root_element,
     root_of,
-    seam,
     source_element,
 )
 from tilewright.backends.cuda.plan.residence import find_residence, is_tile
+from tilewright.backends.cuda.plan.seams import Group, Seams, seam
 from tilewright.backends.cuda.swizzle import VECTOR, crossing
 from tilewright.backends.cuda.targets import Target
 from tilewright.ir import Entry, Op, Trait, UnsupportedError, Value, ops
 from tilewright.ir.structure import carried, flows
 
 _SECTOR = 32  # bytes; global memory moves no less
+_LEAST_VECTOR = 8  # bytes; no seam is worth narrower loads and stores
 
 
 class _Weight(enum.IntEnum):
+    PIECE = enum.auto()
     BROADCAST = enum.auto()
     REDUCTION = enum.auto()
     OPERAND = enum.auto()
@@ -78,8 +76,7 @@ class _Planner:
         self.links: dict[Value, list[tuple[Value, Linear]]] = defaultdict(list)
         self.wishes: dict[Value, list[tuple[_Weight, Layout]]] = defaultdict(list)
         self.touched: dict[Value, list[Access]] = defaultdict(list)
-        self.seams: dict[Value, list[Op]] = defaultdict(list)
-        self.found_seams: dict[Value, list[int]] = {}
+        self.seams = Seams(self.ops, self._group)
         self.asked: set[tuple[Value, Layout]] = set()
 
     def solve(self) -> Layouts:
@@ -122,8 +119,6 @@ class _Planner:
             self._link(op["indices"], op.result)
         elif op.kind in ONE_TO_ONE:
             self._link(op.result, op.operands[0], by=source_element(op))
-        elif op.kind in (ops.CAT, ops.EXTRACT):
-            self.seams[op.result if op.kind is ops.CAT else op["source"]].append(op)
         elif op.kind is ops.REDUCE:
             self._link(*op.operands)
             self._link(*op.results)
@@ -178,15 +173,14 @@ class _Planner:
             value, access = max(touches, key=lambda touch: touch[1].width)
             runs = [(_first_step(group[v], other), other.width) for v, other in touches]
             width = min(width for step, width in runs if step == _first_step(group[value], access))
-            layout = self._seamless(value, replace(access, width=width))
+            layout = self._seamless(value, replace(access, width=width), is_made=True)
         else:
-            value, tile = seed, seed.tile
-            layout = self._seamless(seed, Access(tile, tile.rank - 1, VECTOR // tile.dtype.nbytes))
+            widest = Access(seed.tile, seed.tile.rank - 1, VECTOR // seed.tile.dtype.nbytes)
+            value, layout = seed, self._seamless(seed, widest, is_made=False)
         layout = layout.mapped(group[value].inverse())
         self.plan.planned.update({member: layout.mapped(to) for member, to in group.items()})
 
-    def _group(self, seed: Value) -> dict[Value, Linear]:
-        """Each member, with the map from the seed's elements to its own."""
+    def _group(self, seed: Value) -> Group:
         group, pending = {seed: Linear.identity(seed.tile.size)}, [seed]
         for value in pending:
             for other, to_other in self.links[value]:
@@ -195,28 +189,15 @@ class _Planner:
                     pending.append(other)
         return group
 
-    def _seamless(self, value: Value, access: Access) -> Layout:
-        layout = coalesced(value.shape, access.axis, access.width, self.threads)
-        least, kept = min(_SECTOR, _run_bytes(access, layout)), 0
-        for bits in self._seams_of(value) if self.seams else ():
+    def _seamless(self, value: Value, access: Access, *, is_made: bool) -> Layout:
+        """For an access, or as if for one. Seams stay within threads unless it would suffer."""
+        layout, kept = coalesced(value.shape, access.axis, access.width, self.threads), 0
+        for bits in self.seams.of(value):
             if self.threads << (kept | bits).bit_count() <= value.tile.size:
                 other = coalesced(value.shape, access.axis, access.width, self.threads, kept | bits)
-                if _run_bytes(access, other) >= least:
+                if not is_made or _grade(access, other) == _grade(access, layout):
                     layout, kept = other, kept | bits
         return layout
-
-    def _seams_of(self, value: Value) -> list[int]:
-        """Those of its group and of their pieces. Joins come first: they decide who computes."""
-        if value not in self.found_seams:
-            group, found = self._group(value), list[int]()
-            meetings = [(op, to) for v, to in group.items() for op in self.seams.get(v, ())]
-            for op, to in sorted(meetings, key=lambda meeting: meeting[0].kind is not ops.CAT):
-                piece = op["lhs"] if op.kind is ops.CAT else op.result
-                inner = self._seams_of(piece) if self._is_member(piece) and seam(op) else []
-                found += map(to.inverse(), [seam(op), *map(from_piece(op), inner)])
-            found = list(dict.fromkeys(found))
-            self.found_seams.update({member: list(map(to, found)) for member, to in group.items()})
-        return self.found_seams[value]
 
     def _pass_down(self, op: Op, size: int) -> None:
         """Now that tiles of `size` are settled, tell smaller ones what the op wants of them."""
@@ -229,12 +210,22 @@ class _Planner:
             drop = Linear.dropping(union(axis_bits(source.shape, op["dim"])), size)
             self.wishes[op.result].append((_Weight.REDUCTION, self.plan[source].mapped(drop)))
             self._ask(source, self.plan[source])
+        elif op.kind is ops.EXTRACT and op["source"].tile.size == size > op.result.tile.size:
+            self._pass_to_piece(op)
         elif op.regions:
             for source, destination in flows(op):
                 if is_tile(source) and source.tile.size == size:
                     self._ask(source, self.plan[destination])
         elif op.results and self._is_member(op.result) and op.result.tile.size == size:
             self._ask_operands(op, self.plan[op.result])
+
+    def _pass_to_piece(self, op: Op) -> None:
+        """A piece may stay where it is, unless that would put a seam between threads."""
+        whole = self.plan.planned.get(op["source"])
+        if whole and is_tile(op.result) and not seam(op) & whole.threads.reach:
+            piece = whole.mapped(Linear.dropping(seam(op), whole.size))
+            if not union(self.seams.of(op.result)) & piece.threads.reach:
+                self.wishes[op.result].append((_Weight.PIECE, piece))
 
     def _ask_operands(self, op: Op, layout: Layout) -> None:
         if op.kind in (*ONE_TO_ONE, ops.BROADCAST, ops.CAT):
@@ -311,6 +302,11 @@ def _moved(op: Op) -> Value:
 def _first_step(from_seed: Linear, access: Access) -> int:
     """The bit of a group's first tile that tells neighbours in memory apart."""
     return from_seed.inverse()(union(axis_bits(access.tile.shape, access.axis)[:1]))
+
+
+def _grade(access: Access, layout: Layout) -> tuple[int, int]:
+    vector = access.tile.dtype.nbytes << len(access.vector_bits(layout))
+    return min(_SECTOR, _run_bytes(access, layout)), min(_LEAST_VECTOR, vector)
 
 
 def _run_bytes(access: Access, layout: Layout) -> int:

@@ -1,14 +1,6 @@
 """Ops that only rename a tile's elements, as linear maps."""
 
-from tilewright.backends.cuda.layout import (
-    Linear,
-    axis_bits,
-    bits_of,
-    log2,
-    permutation,
-    projection,
-    union,
-)
+from tilewright.backends.cuda.layout import Linear, permutation, projection
 from tilewright.ir import Op, Value, ops
 
 ONE_TO_ONE = (ops.RESHAPE, ops.PERMUTE)
@@ -23,19 +15,6 @@ def source_element(op: Op) -> Linear:
     if op.kind is ops.PERMUTE:
         return permutation(source.shape, op["permutation"]).inverse()
     return projection(op.result.shape, source.shape)
-
-
-def seam(op: Op) -> int:
-    """The element bits that tell apart the pieces that a cat joins, or that an extract picks from."""
-    whole, piece = (op.result, op["lhs"]) if op.kind is ops.CAT else (op["source"], op.result)
-    axes = enumerate(piece.shape)
-    return union(bit for axis, size in axes for bit in axis_bits(whole.shape, axis)[log2(size) :])
-
-
-def from_piece(op: Op) -> Linear:
-    """From the elements of the first such piece to those of the whole."""
-    whole = op.result if op.kind is ops.CAT else op["source"]
-    return Linear(tuple(bits_of(whole.tile.size - 1 & ~seam(op))))
 
 
 def root_of(value: Value) -> Value:
