@@ -156,6 +156,35 @@ rounded("tf32_a_turned", (128, 64), "a")
 rounded("tf32_both_turned", (64, 64), "ab")
 
 
+@ct.kernel
+def _quantised(a, codes, scales, c, PACKED: ct.Constant[bool]):
+    i, j, acc = ct.bid(0), ct.bid(1), ct.zeros((64, 128), ct.float32)
+    for k in range(ct.num_tiles(a, 1, (64, 64))):
+        tile = ct.load(codes, (j, k), (128, 32 if PACKED else 64), padding_mode=ZERO)
+        if PACKED:
+            tile = ct.cat((tile[:, :, None] & 15, tile[:, :, None] >> 4), 2).reshape((128, 64))
+        weights = tile.astype(a.dtype) * ct.load(scales, (j, k), (128, 1), padding_mode=ZERO)
+        acc = ct.mma(ct.load(a, (i, k), (64, 64), padding_mode=ZERO), weights.transpose(), acc)
+    ct.store(c, (i, j), acc)
+
+
+def quantised(name, *, packed, turned=False):
+    def make():
+        a, weights = whole(192, 72).T if turned else whole(72, 192), whole(144, 192, dtype=np.int8)
+        codes = aligned(weights[:, ::2] & 15 | weights[:, 1::2] << 4) if packed else weights
+        if packed:
+            weights[:, ::2] &= 15
+        scales, c = whole(144, 3), blank(72, 144)
+        expected = np.matmul(*exact(a, (weights * scales.repeat(64, 1)).T))
+        return Case(_quantised, (2, 2), (a, codes, scales, c, packed), c, expected)
+
+    CASES[name] = make
+
+
+quantised("weights_of_8_bits", packed=False, turned=True)
+quantised("weights_of_4_bits", packed=True)
+
+
 @case
 def mixed_signs():
     @ct.kernel

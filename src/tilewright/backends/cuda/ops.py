@@ -64,6 +64,11 @@ def _staged(source: TileType, *, axis: int) -> TileType:
     return source
 
 
+def _taken(source: TileType) -> TileType:
+    """The same tile, in registers even if it is for tensor cores."""
+    return source
+
+
 def _ring(
     *,
     slots: tuple[TileType, ...],
@@ -137,6 +142,7 @@ MMA = OpDef("tw.mma", None, _warp_product, Trait.PURE)
 WGMMA = OpDef("tw.wgmma", None, _warpgroup_product, Trait.PURE)
 WAIT = OpDef("tw.wait", None, _wait, Trait.WRITES)
 STAGE = OpDef("tw.stage", None, _staged, Trait.PURE)
+TAKE = OpDef("tw.take", None, _taken, Trait.PURE | Trait.ELEMENTWISE)
 RING = OpDef("tw.ring", None, _ring, Trait.WRITES)
 FILL = OpDef("tw.fill", None, _fill, Trait.READS | Trait.WRITES)
 ACQUIRE = OpDef("tw.acquire", None, _acquire, Trait.WRITES)

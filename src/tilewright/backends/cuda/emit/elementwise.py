@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from tilewright.backends.cuda import ops as tw
 from tilewright.backends.cuda.emit.emitter import Emitter, computes
 from tilewright.backends.cuda.emit.ptx import Fragment, Ptx, Reg
 from tilewright.backends.cuda.layout import Layout
@@ -23,7 +24,7 @@ def elementwise(*kinds: OpDef) -> Callable[[ForOneElement], ForOneElement]:
     return register
 
 
-@elementwise(ops.ASSUME, ops.BITCAST, ops.INT_TO_PTR, ops.PTR_TO_INT, ops.PTR_TO_PTR)
+@elementwise(ops.ASSUME, ops.BITCAST, ops.INT_TO_PTR, ops.PTR_TO_INT, ops.PTR_TO_PTR, tw.TAKE)
 def same_bits(ptx: Ptx, op: Op, x: Reg) -> Reg:
     return x
 

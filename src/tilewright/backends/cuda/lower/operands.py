@@ -49,6 +49,8 @@ class _Placer:
                     op["lhs"] = self._in_shared(op, op["lhs"], -1)
                 op["rhs"] = self._in_shared(op, op["rhs"], -2)
                 fresh.add(op.result)
+            elif op.kind is tw.TAKE:
+                fresh.add(op.result)
             elif op.kind.has(Trait.ELEMENTWISE):
                 if any(operand in fresh or self._in_ring(operand) for operand in op.operands):
                     fresh.add(op.result)
