@@ -157,18 +157,18 @@ rounded("tf32_both_turned", (64, 64), "ab")
 
 
 @ct.kernel
-def _quantised(a, codes, scales, c, PACKED: ct.Constant[bool]):
-    i, j, acc = ct.bid(0), ct.bid(1), ct.zeros((64, 128), ct.float32)
+def _quantised(a, codes, scales, c, TM: Int, PACKED: ct.Constant[bool]):
+    i, j, acc = ct.bid(0), ct.bid(1), ct.zeros((TM, 128), ct.float32)
     for k in range(ct.num_tiles(a, 1, (64, 64))):
         tile = ct.load(codes, (j, k), (128, 32 if PACKED else 64), padding_mode=ZERO)
         if PACKED:
             tile = ct.cat((tile[:, :, None] & 15, tile[:, :, None] >> 4), 2).reshape((128, 64))
         weights = tile.astype(a.dtype) * ct.load(scales, (j, k), (128, 1), padding_mode=ZERO)
-        acc = ct.mma(ct.load(a, (i, k), (64, 64), padding_mode=ZERO), weights.transpose(), acc)
+        acc = ct.mma(ct.load(a, (i, k), (TM, 64), padding_mode=ZERO), weights.transpose(), acc)
     ct.store(c, (i, j), acc)
 
 
-def quantised(name, *, packed, turned=False):
+def quantised(name, *, packed, turned=False, rows=64):
     def make():
         a, weights = whole(192, 72).T if turned else whole(72, 192), whole(144, 192, dtype=np.int8)
         codes = aligned(weights[:, ::2] & 15 | weights[:, 1::2] << 4) if packed else weights
@@ -176,13 +176,31 @@ def quantised(name, *, packed, turned=False):
             weights[:, ::2] &= 15
         scales, c = whole(144, 3), blank(72, 144)
         expected = np.matmul(*exact(a, (weights * scales.repeat(64, 1)).T))
-        return Case(_quantised, (2, 2), (a, codes, scales, c, packed), c, expected)
+        return Case(
+            _quantised, (ct.cdiv(72, rows), 2), (a, codes, scales, c, rows, packed), c, expected
+        )
 
     CASES[name] = make
 
 
 quantised("weights_of_8_bits", packed=False, turned=True)
 quantised("weights_of_4_bits", packed=True)
+quantised("few_rows_by_packed_weights", packed=True, rows=16)
+
+
+@case
+def unpacked_bytes_scaled_afterwards():
+    @ct.kernel
+    def kernel(a, b, c):
+        acc = ct.zeros((32, 64), ct.int32)
+        for k in range(ct.num_tiles(a, 1, (32, 64))):
+            left, right = ct.load(a, (0, k), (32, 64)), ct.load(b, (k, 0), (64, 64)) >> 1
+            acc += ct.mma(left, right, ct.zeros((32, 64), ct.int32)) * (k + 1)
+        ct.store(c, (0, 0), acc)
+
+    a, b = whole(32, 128, dtype=np.uint8), whole(128, 64, dtype=np.int8)
+    c, scales = blank(32, 64, dtype=np.int32), np.repeat([1, 2], 64)[:, None]
+    return Case(kernel, (1,), (a, b, c), c, np.matmul(*exact(a, (b >> 1) * scales)))
 
 
 @case

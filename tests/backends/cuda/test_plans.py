@@ -38,6 +38,8 @@ def remarks(name):
         ("tf32_by_rows_cut_short", "summed as its transpose"),
         ("weights_of_8_bits", "summed as its transpose"),
         ("weights_of_4_bits", "summed as its transpose"),
+        ("few_rows_by_packed_weights", "summed as its transpose"),
+        ("unpacked_bytes_scaled_afterwards", "summed as its transpose"),
         ("few_rows", "no wgmma: wgmma needs M"),
         ("masked_chain_of_large_tiles", "the loop is rotated"),
         ("masked_chain_of_large_tiles", "the left operand stays in registers"),

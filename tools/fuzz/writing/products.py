@@ -37,6 +37,7 @@ class Products:
         w.scope.spans += [self.rows, self.columns]
         self.sums = [self._declare(columns) for _ in range(w.pick(1, 1, 1, 2))]
         self.total = self._declare(1)
+        self.dequantises = depth > 16 and columns >= 64 and w.chance(0.5)  # the right factor
         self._loaded: dict[tuple[Span, Span], Tile] = {}
 
     def _declare(self, columns: int) -> Tile:
@@ -89,6 +90,9 @@ class Products:
 
     def usual_product(self, sums: object = None) -> str:
         left, right = self.factor(self.rows, self.depth), self.factor(self.depth, self.columns)
+        if self.dequantises and not math.isnan(self.padding):
+            codes = cast(self.w, small(self.w, right), "int32")
+            right = self._as_factor(cast(self.w, codes.moved(f"(0 - {codes})"), "float32"))
         return self.product(left, right, sums)
 
     def _small(self, shape: tuple[int, int]) -> Tile:

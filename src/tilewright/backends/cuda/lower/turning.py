@@ -1,65 +1,73 @@
-"""`wgmma` reads its right operand from shared memory, but can take its left from registers.
+"""A product's right operand comes from shared memory, but its left may stay in registers.
 
 So where only the right one has to pass through threads, a loop sums the transpose:
 
     c += a @ b    becomes    c.T += b.T @ a.T
 
 That is so of weights that are converted or unpacked as they come. It is also so of a row-major
-matrix of tf32, which tensor cores read only if K is its contiguous axis.
+matrix of tf32, which `wgmma` reads only if K is its contiguous axis.
 """
 
 from __future__ import annotations
 
 from tilewright.backends import Remark
+from tilewright.backends.cuda import mma, wgmma
 from tilewright.backends.cuda import ops as tw
-from tilewright.backends.cuda import wgmma
 from tilewright.backends.cuda.lower.editing import home_of, inserting, replace_uses
-from tilewright.backends.cuda.plan.access import Accesses, loops_with_products
+from tilewright.backends.cuda.plan.access import LONGEST_BODY, Accesses, loops_with_products
 from tilewright.backends.cuda.plan.reindexing import VIEWS, root_element, root_of
-from tilewright.backends.cuda.plan.rings import running_sums
+from tilewright.backends.cuda.plan.residence import is_tile
 from tilewright.backends.cuda.swizzle import Panels
-from tilewright.ir import Entry, Op, Trait, Value, emit, ops, users
-from tilewright.ir.structure import carried
-from tilewright.ir.types import TF32
+from tilewright.ir import Block, Entry, Op, Trait, Value, constant, constant_of, emit, ops, users
+from tilewright.ir.structure import carried, exits
+from tilewright.ir.types import TF32, TileType
 
-# For tf32: which bit of a row's number goes to each of the product's, from the lowest. Then a thread
-# reads pairs of neighbours, and sixteen lanes meet every bank of the 128-byte swizzle once.
+# For tf32: the bit of a row's number that goes to each of the product's, lowest first. A thread
+# then reads pairs of neighbours, and sixteen lanes meet every bank of the 128-byte swizzle once.
 _ROW_BITS = (1, 4, 2, 0, 3)
 
 
 def turn_products(entry: Entry, accesses: Accesses, remarks: list[Remark]) -> None:
-    used_by = users(entry.body)
     for loop in loops_with_products(entry):
-        products = [op for op in running_sums(loop, used_by) if op.result.tile.rank == 2]
-        computed = _computed_from_rings(loop, accesses) if products else set()
-        for op in products:
+        if loop.kind is not ops.FOR or len((body := loop.regions[0]).ops) > LONGEST_BODY:
+            continue
+        loaded, computed = _made_from_rings(body, accesses)
+        products = [op for op in body.walk() if op.kind in tw.TENSOR_PRODUCTS]
+        operands = {op[side] for op in products for side in ("lhs", "rhs")}
+        # A result that feeds another product, or is reduced, had better keep its rows in warps.
+        if not operands <= loaded | computed or any(op.kind is ops.REDUCE for op in body.ops):
+            continue
+        for op in (op for op in products if op in body.ops and op.result.tile.rank == 2):
             lhs, rhs, dtype = op["lhs"], op["rhs"], op["lhs"].tile.dtype
             left, right = _contiguous_axis(lhs, accesses), _contiguous_axis(rhs, accesses)
             is_readable = left == 1 or (left == 0 and dtype.bits == 16)
-            is_across = dtype is TF32 and right == 1
-            if (
-                is_readable
-                and (is_across or root_of(rhs) in computed)
-                and rhs.shape[1] >= wgmma.ROWS
-            ):
+            only_by_depth = dtype is TF32 and op.kind is tw.WGMMA
+            is_across = only_by_depth and right == 1
+            is_large = lhs.shape[0] >= mma.COLUMNS and rhs.shape[1] >= wgmma.ROWS
+            if is_readable and is_large and (is_across or rhs in computed):
                 remarks.append(Remark(op.location, "the product is summed as its transpose"))
                 _rewrite(entry, loop, op, _ROW_BITS if is_across else (), turned=True)
-            elif dtype is TF32 and left == 0:
+            elif only_by_depth and left == 0:
                 _rewrite(entry, loop, op, _ROW_BITS, turned=False)
 
 
-def _computed_from_rings(loop: Op, accesses: Accesses) -> set[Value]:
-    """The tiles that each trip makes anew, which alone may be operands in registers."""
-    loaded, computed = set[Value](), set[Value]()
-    for op in loop.regions[0].ops:
+def _made_from_rings(body: Block, accesses: Accesses) -> tuple[set[Value], set[Value]]:
+    """A trip's tiles that lie in its rings, and those that threads make of them and no product."""
+    loaded, computed, summed = set[Value](), set[Value](), set[Value](body.params[1:])
+    for op in body.ops:
         if op in accesses and accesses[op].panels:
             loaded.update(op.results)
         elif op.kind in VIEWS and op.operands[0] in loaded:
             loaded.add(op.result)
-        elif op.kind.has(Trait.ELEMENTWISE) or op.kind in (*VIEWS, ops.CAT):
-            if any(operand in loaded or operand in computed for operand in op.operands):
-                computed.add(op.result)
-    return computed
+        elif op.kind in tw.PRODUCTS or any(is_tile(v) and v in summed for v in op.operands):
+            summed.update(op.results)
+        elif _is_local(op) and any(v in loaded or v in computed for v in op.operands):
+            computed.add(op.result)
+    return loaded, computed
+
+
+def _is_local(op: Op) -> bool:
+    return op.kind.has(Trait.ELEMENTWISE) or op.kind in (*VIEWS, ops.CAT)
 
 
 def _contiguous_axis(operand: Value, accesses: Accesses) -> int | None:
@@ -77,17 +85,39 @@ def _rewrite(entry: Entry, loop: Op, op: Op, bits: tuple[int, ...], *, turned: b
     def turn(tile: Value) -> Value:
         return emit(ops.PERMUTE, tile, permutation=(1, 0)) if turned else tile
 
-    outer, at, inits = home_of(entry, loop), carried(loop).index(op["acc"]), list(loop["inits"])
-    with inserting(outer, before=loop):
-        inits[at] = _shuffle_rows(turn(inits[at]), bits)
-    with inserting(loop.regions[0], before=op):
+    def enter(sums: Value) -> Value:
+        moved = _shuffle_rows(turn(sums), bits)
+        return constant(0, moved.tile) if constant_of(sums) == 0 else moved
+
+    def leave(block: Block, source: Op, at: int, type: TileType) -> None:
+        old, source.results[at] = source.results[at], Value(type, source)
+        with inserting(block, after=source):
+            back = turn(_shuffle_rows(source.results[at], tuple(map(bits.index, sorted(bits)))))
+        replace_uses(block, {old: back})
+
+    body, at = loop.regions[0], _place_of_sums(loop, op)
+    with inserting(body, before=op):
         lhs, rhs = (turn(op["rhs"]), turn(op["lhs"])) if turned else (op["lhs"], op["rhs"])
         op["lhs"], op["rhs"] = emit(tw.TAKE, _shuffle_rows(lhs, bits)), rhs
+        op["acc"] = enter(op["acc"]) if at is None else op["acc"]
+    if turned:
+        op["signedness_lhs"], op["signedness_rhs"] = op["signedness_rhs"], op["signedness_lhs"]
+    if at is None:
+        return leave(body, op, 0, op["acc"].tile)
+    outer, inits = home_of(entry, loop), list(loop["inits"])
+    with inserting(outer, before=loop):
+        inits[at] = enter(inits[at])
     loop["inits"], op["acc"].type, op.result.type = inits, inits[at].type, inits[at].type
-    total, loop.results[at] = loop.results[at], Value(inits[at].type, loop)
-    with inserting(outer, after=loop):
-        restored = turn(_shuffle_rows(loop.results[at], tuple(map(bits.index, sorted(bits)))))
-    replace_uses(outer, {total: restored})
+    leave(outer, loop, at, inits[at].tile)
+
+
+def _place_of_sums(loop: Op, op: Op) -> int | None:
+    """Among the carried values, if the product alone reads one and makes the next."""
+    body, used_by = loop.regions[0], users(loop.regions[0])
+    if len(list(exits(body))) > 1 or len(used_by[op["acc"]]) > 1 or len(used_by[op.result]) > 1:
+        return None
+    passed_on = zip(carried(loop), body.terminator.operands, strict=False)
+    return next((at for at, pair in enumerate(passed_on) if pair == (op["acc"], op.result)), None)
 
 
 def _shuffle_rows(tile: Value, bits: tuple[int, ...]) -> Value:

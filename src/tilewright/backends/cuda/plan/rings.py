@@ -119,13 +119,6 @@ def _is_in_place(operand: Value, loop: Op, accesses: Accesses) -> bool:
 
 
 def accumulations(loop: Op, accesses: Accesses, used_by: Users) -> list[Op]:
-    """The loop's running sums, if all their operands are in place; else none."""
-    products = running_sums(loop, used_by)
-    operands = (op[side] for op in products for side in ("lhs", "rhs"))
-    return products if all(_is_in_place(each, loop, accesses) for each in operands) else []
-
-
-def running_sums(loop: Op, used_by: Users) -> list[Op]:
     """The loop's products, if each only adds to its own carried value; else none."""
     products = plain_products(loop)
     if not products:
@@ -135,6 +128,7 @@ def running_sums(loop: Op, used_by: Users) -> list[Op]:
         if not (
             passed_on.get(op["acc"]) is op.result
             and len(used_by[op["acc"]]) == len(used_by[op.result]) == 1
+            and all(_is_in_place(op[side], loop, accesses) for side in ("lhs", "rhs"))
         ):
             return []
     return products
