@@ -24,7 +24,7 @@ FAMILIES = {  # input types that go together -> types of the sum, and shapes
     ("bf16",): (("f32",), ("m16n8k8", "m16n8k16")),
     ("tf32",): (("f32",), ("m16n8k4", "m16n8k8")),
     ("s8", "u8"): (("s32",), ("m8n8k16", "m16n8k16", "m16n8k32")),
-    ("f64",): (("f64",), ("m8n8k4",)),
+    ("f64",): (("f64",), ("m8n8k4", "m16n8k4")),
 }
 INPUTS = [name for family in FAMILIES for name in family]
 SUMS = ("f16", "f32", "f64", "s32")

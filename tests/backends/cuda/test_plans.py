@@ -40,6 +40,8 @@ def remarks(name):
         ("weights_of_4_bits", "summed as its transpose"),
         ("few_rows_by_packed_weights", "summed as its transpose"),
         ("unpacked_bytes_scaled_afterwards", "summed as its transpose"),
+        ("int8", "summed as its transpose"),
+        ("float8_row_major", "summed as its transpose"),
         ("few_rows", "no wgmma: wgmma needs M"),
         ("masked_chain_of_large_tiles", "the loop is rotated"),
         ("masked_chain_of_large_tiles", "the left operand stays in registers"),

@@ -42,11 +42,12 @@ _AMPERE = {
     I8: Instruction("s8", 16, 32, 4),
     F64: Instruction("f64", 8, 4, 1),
 }
+_HOPPER = _AMPERE | {F64: Instruction("f64", 16, 4, 1)}
 _TURING = {F16: Instruction("f16", 16, 8, 2), I8: Instruction("s8", 8, 16, 4)}
 
 
 def instructions(target: Target) -> dict[ScalarType, Instruction]:
-    return _AMPERE if target.ampere else _TURING
+    return _HOPPER if target.tall_f64_mma else _AMPERE if target.ampere else _TURING
 
 
 def misfit(target: Target, lhs: TileType, acc: TileType) -> str | None:

@@ -137,6 +137,9 @@ def find_matrices(
         word, rows, turned = run[:-2], lanes[2:], ""
     elif itemsize == 2 and run == lanes[2:] and registers:
         word, rows, turned = registers[:1], [registers[0], *lanes[:2]], ".trans"
+    elif itemsize == 1 and run[1:] == lanes[2:] and run[0] in registers and len(registers) > 1:
+        registers.sort(key=offsets)  # bytes are transposed in pairs, from the nearest rows
+        word, rows, turned = registers[:2], [registers[1], *lanes[:2]], ".trans"
     else:
         return None
     between = [bit for bit in registers if bit not in word][:2]

@@ -27,6 +27,7 @@ class Target:
     tma: bool = False
     wgmma: bool = False  # and `setmaxnreg`, which also needs an `a` in the target's name
     stmatrix: bool = False
+    tall_f64_mma: bool = False  # of 16 rows; with 8, Hopper's tensor cores run at half speed
     narrow_cvt: bool = False  # conversions to fp8 and, with ties to even, to tf32
     bf16_arithmetic: bool = False
     bf16_atomics: bool = False
@@ -53,6 +54,7 @@ _PORTABLE_90 = replace(
     ptx_version="7.8",
     try_wait=True,
     stmatrix=True,
+    tall_f64_mma=True,
     narrow_cvt=True,
     bf16_arithmetic=True,
     bf16_atomics=True,

@@ -5,7 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tilewright.backends.cuda.emit.packing import from_words, operand, to_words, word_shape
+from tilewright.backends.cuda.emit.packing import (
+    from_words,
+    note_bytes,
+    operand,
+    to_words,
+    word_shape,
+)
 from tilewright.backends.cuda.emit.ptx import Fragment, Ptx, Reg, address, vector
 from tilewright.backends.cuda.emit.shared import SharedMemory
 from tilewright.backends.cuda.emit.threads import Threads
@@ -157,6 +163,7 @@ class Exchange:
             at = self.address(place, threads, part | first)
             words = self.ptx.define(width, count, opcode, at, braces=matrices is not None)
             regs = from_words(self.ptx, words, dtype, len(together))
+            note_bytes(self.ptx, words, regs)
             tile.update((part | first | e, reg) for e, reg in zip(together, regs, strict=True))
         return tile
 

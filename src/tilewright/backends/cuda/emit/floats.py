@@ -5,9 +5,9 @@ import math
 from tilewright.backends.cuda.emit.elementwise import each_element, elementwise
 from tilewright.backends.cuda.emit.emitter import Emitter, computes
 from tilewright.backends.cuda.emit.integers import COMPARISONS
-from tilewright.backends.cuda.emit.packing import join, split
+from tilewright.backends.cuda.emit.packing import join, joined, split
 from tilewright.backends.cuda.emit.ptx import Fragment, Ptx, Reg, width_of
-from tilewright.backends.cuda.layout import Layout
+from tilewright.backends.cuda.layout import Layout, bits_of
 from tilewright.backends.cuda.targets import Target
 from tilewright.ir import Op, ops
 from tilewright.ir.numbers import decode, encode
@@ -43,7 +43,8 @@ def is_native(target: Target, op: Op) -> bool:
         wider = (TF32, *_EIGHT_BIT) if target.narrow_cvt else ()
         narrow = (F16, BF16, *wider) if target.ampere else (F16,)
         narrowing = source is F32 and dtype in narrow and rounding == "nearest_even"
-        return narrowing or (dtype is F32 and source in (F16, BF16, TF32, *wider))
+        halved = dtype is F16 and source in _EIGHT_BIT and target.narrow_cvt
+        return narrowing or halved or (dtype is F32 and source in (F16, BF16, TF32, *wider))
     if op.kind in _CONTRACTIBLE or op.kind is ops.FMA:
         halves = (F16, BF16) if target.bf16_arithmetic else (F16,)
         plain = rounding == "nearest_even" and not op["flush_to_zero"]
@@ -219,6 +220,8 @@ def between_integers_and_floats(ptx: Ptx, op: Op, x: Reg) -> Reg:
 def between_floats(em: Emitter, op: Op, layout: Layout) -> Fragment:
     """Narrow results are made in pairs, which is how stores and tensor cores take them."""
     ptx, dtype = em.ptx, op.result.tile.number
+    if op["source"].tile.dtype in _EIGHT_BIT:
+        return _widen_bytes(em, op, layout)
     if dtype.bits > 16 or not em.plan.target.ampere:
         return each_element(em, op, layout, _to_one_float)
     tile, result = em.fetch(op.operands[0], layout), {}
@@ -233,15 +236,26 @@ def between_floats(em: Emitter, op: Op, layout: Layout) -> Fragment:
     return result
 
 
+def _widen_bytes(em: Emitter, op: Op, layout: Layout) -> Fragment:
+    """One instruction takes two, if they lie side by side."""
+    ptx, tile, halves = em.ptx, em.fetch(op["source"], layout), {}
+    opcode = f"cvt.rn.f16x2.{_EIGHT_BIT[op['source'].tile.number]}x2"
+    pairing = (bit for bit in bits_of(layout.registers) if joined(ptx, tile[0], tile[bit], 8))
+    bit = next(pairing, 0)
+    for low in (element for element in layout.elements if not element & bit):
+        pair = join(ptx, tile[low], tile[low | bit], 8) if bit else tile[low]
+        halves[low | bit], halves[low] = split(ptx, ptx.pure(32, opcode, pair), 16)[::-1]
+    if op.result.tile.dtype is F16:
+        return halves
+    return {element: ptx.pure(32, "cvt.f32.f16", half) for element, half in halves.items()}
+
+
 def _to_one_float(ptx: Ptx, op: Op, x: Reg) -> Reg:
     source, result = op.operands[0].tile.number, op.result.tile.number
     if source is TF32:
         return x
     if source is BF16:
         return _widen_bfloat16(ptx, x)
-    if source in _EIGHT_BIT:
-        halves = ptx.pure(32, f"cvt.rn.f16x2.{_EIGHT_BIT[source]}x2", x)
-        return ptx.pure(32, "cvt.f32.f16", split(ptx, halves, 16)[0])
     rounding = ".rn" if result.mantissa_bits < source.mantissa_bits else ""
     return ptx.pure(result.bits, f"cvt{rounding}.{result}.{source}", x)
 

@@ -5,7 +5,7 @@ So where only the right one has to pass through threads, a loop sums the transpo
     c += a @ b    becomes    c.T += b.T @ a.T
 
 That is so of weights that are converted or unpacked as they come. It is also so of a row-major
-matrix of tf32, which `wgmma` reads only if K is its contiguous axis.
+matrix of tf32 or bytes, which tensor cores read only if K is its contiguous axis.
 """
 
 from __future__ import annotations
@@ -22,9 +22,10 @@ from tilewright.ir import Block, Entry, Op, Trait, Value, constant, constant_of,
 from tilewright.ir.structure import carried, exits
 from tilewright.ir.types import TF32, TileType
 
-# For tf32: the bit of a row's number that goes to each of the product's, lowest first. A thread
-# then reads pairs of neighbours, and sixteen lanes meet every bank of the 128-byte swizzle once.
-_ROW_BITS = (1, 4, 2, 0, 3)
+# The bit of a row's number that goes to each of the product's, lowest first, by an element's bytes.
+# A thread then holds pairs of neighbours. With tf32, sixteen lanes meet every bank of the swizzle
+# once; with bytes, they lie as `ldmatrix` transposes them.
+_ROW_BITS = {4: (1, 4, 2, 0, 3), 1: (1, 2, 3, 0)}
 
 
 def turn_products(entry: Entry, accesses: Accesses, remarks: list[Remark]) -> None:
@@ -41,14 +42,14 @@ def turn_products(entry: Entry, accesses: Accesses, remarks: list[Remark]) -> No
             lhs, rhs, dtype = op["lhs"], op["rhs"], op["lhs"].tile.dtype
             left, right = _contiguous_axis(lhs, accesses), _contiguous_axis(rhs, accesses)
             is_readable = left == 1 or (left == 0 and dtype.bits == 16)
-            only_by_depth = dtype is TF32 and op.kind is tw.WGMMA
+            only_by_depth = (dtype is TF32 and op.kind is tw.WGMMA) or dtype.bits == 8
             is_across = only_by_depth and right == 1
             is_large = lhs.shape[0] >= mma.COLUMNS and rhs.shape[1] >= wgmma.ROWS
             if is_readable and is_large and (is_across or rhs in computed):
                 remarks.append(Remark(op.location, "the product is summed as its transpose"))
-                _rewrite(entry, loop, op, _ROW_BITS if is_across else (), turned=True)
+                _rewrite(entry, loop, op, _ROW_BITS[dtype.nbytes] if is_across else (), turned=True)
             elif only_by_depth and left == 0:
-                _rewrite(entry, loop, op, _ROW_BITS, turned=False)
+                _rewrite(entry, loop, op, _ROW_BITS[dtype.nbytes], turned=False)
 
 
 def _made_from_rings(body: Block, accesses: Accesses) -> tuple[set[Value], set[Value]]:
