@@ -240,19 +240,15 @@ def _position(x: Operand, axis: Any, keepdims: bool, propagate_nan: bool, greate
         found = _position(reshape(tile, (-1,)), 0, False, propagate_nan, greatest)
         return reshape(found, (1,) * tile.ndim) if constant_flag(keepdims, "keepdims") else found
 
-    def better(a: Tile, a_at: Tile, b: Tile, b_at: Tile) -> tuple[Tile, Tile]:
-        wins, ties = a > b if greatest else a < b, a == b
-        if tile.dtype.is_float:
-            a_nan, b_nan = a != a, b != b
-            wins |= a_nan & ~b_nan if propagate_nan else b_nan & ~a_nan
-            ties |= a_nan & b_nan
-        first = wins | (ties & (a_at < b_at))
-        return where(first, a, b), where(first, a_at, b_at)
-
+    # Two plain reductions cost less than one that compares pairs of a value and its place.
     axis = axis_of(axis, tile.ndim)
-    positions = stretch(count_along(axis, tile.shape), tile.shape)
-    worst = _worst(tile.dtype, greatest=greatest, propagate_nan=propagate_nan)
-    return _reduce([tile, positions], [worst, dtypes.int32.limits[1]], better, axis, keepdims)[1]
+    best = (max if greatest else min)(tile, axis, keepdims=True, propagate_nan=propagate_nan)
+    is_best = tile == best
+    if tile.dtype.is_float and propagate_nan:
+        is_best |= tile != tile
+    positions, extent = stretch(count_along(axis, tile.shape), tile.shape), tile.shape[axis]
+    first = min(where(is_best, positions, extent), axis, keepdims=keepdims)
+    return first & (extent - 1)  # 0 among nothing but NaNs
 
 
 @builtin
