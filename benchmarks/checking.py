@@ -23,7 +23,7 @@ def poison(outputs: Tensors) -> None:
         output.fill_(torch.nan if output.is_floating_point() else torch.iinfo(output.dtype).min)
 
 
-def check(results: Tensors, expected: Tensors) -> None:
+def check(results: Tensors, expected: Tensors, tolerance: float | None = None) -> None:
     for index, (result, right) in enumerate(zip(results, expected, strict=True)):
         if result.shape != right.shape:
             raise WrongResult(f"output {index} is {tuple(result.shape)}, not {tuple(right.shape)}")
@@ -32,7 +32,7 @@ def check(results: Tensors, expected: Tensors) -> None:
                 raise WrongResult(f"output {index} has {wrong} wrong integers")
             continue
         overall, worst = relative_errors(result, right)
-        limit = TOLERANCE[result.dtype]
+        limit = tolerance or TOLERANCE[result.dtype]
         if not (overall < limit and worst < RUN_SLACK * limit):  # NaN fails too
             raise WrongResult(f"output {index} is off by {overall:.2g}, and by {worst:.2g} in part")
 

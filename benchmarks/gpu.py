@@ -1,6 +1,6 @@
 """Time the same kernels under Tilewright, cuTile and Triton, beside PyTorch, on one GPU.
 
-    python benchmarks/gpu.py [--set new|core|all] [--only TEXT ...] [--every] [--json FILE]
+    python benchmarks/gpu.py [--set new|core|all|operands] [--only TEXT ...] [--every] [--json FILE]
     python benchmarks/gpu.py --small [--every]
 
 Each compiler gets its best of the same few configurations, and every configuration is checked
@@ -100,7 +100,7 @@ def check_small(workloads: list[Workload], every: bool) -> bool:
         for config in workload.configs if every else workload.configs[:1]:
             poison(case.outputs)
             try:
-                check(compilers.bind("ours", case, config, device)(), expected)
+                check(compilers.bind("ours", case, config, device)(), expected, case.tolerance)
                 verdict = f"right on {device}"
             except Exception as error:
                 all_right, verdict = False, f"FAULT {Failure.of(error).reason}"

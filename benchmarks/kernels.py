@@ -189,6 +189,30 @@ def wide_matmul(a, b, c, TM: Int, TN: Int, TK: Int):
 
 
 @ct.kernel
+def tf32_matmul(a, b, c, TM: Int, TN: Int, TK: Int):
+    i, j = banded(ct.bid(0), ct.cdiv(c.shape[0], TM), ct.cdiv(c.shape[1], TN))
+    acc = ct.zeros((TM, TN), ct.float32)
+    for k in range(ct.num_tiles(a, 1, (TM, TK))):
+        left = ct.load(a, (i, k), (TM, TK), padding_mode=ZERO)
+        right = ct.load(b, (k, j), (TK, TN), padding_mode=ZERO)
+        acc = ct.mma(left.astype(ct.tfloat32), right.astype(ct.tfloat32), acc)
+    ct.store(c, (i, j), acc)
+
+
+@ct.kernel
+def quantised_matmul(a, codes, scales, c, TM: Int, TN: Int, TK: Int):
+    """A byte holds a weight of 4 bits from each of two rows, and TK rows share their scales."""
+    i, j = banded(ct.bid(0), ct.cdiv(c.shape[0], TM), ct.cdiv(c.shape[1], TN))
+    acc = ct.zeros((TM, TN), ct.float32)
+    for k in range(ct.num_tiles(a, 1, (TM, TK))):
+        pairs = ct.load(codes, (k, j), (TK // 2, TN), padding_mode=ZERO)[:, None, :]
+        weights = ct.cat((pairs & 15, pairs >> 4), 1).reshape((TK, TN)).astype(a.dtype) - 8
+        weights *= ct.load(scales, (k, j), (1, TN), padding_mode=ZERO)
+        acc = ct.mma(ct.load(a, (i, k), (TM, TK), padding_mode=ZERO), weights, acc)
+    ct.store(c, (i, j), acc.astype(c.dtype))
+
+
+@ct.kernel
 def grouped_matmul(x, w, slots, experts, out, TOP_K: Int, TM: Int, TN: Int, TK: Int):
     """out[slot] = x[slot // TOP_K] @ w[expert of the slot], as in a mixture of experts.
 

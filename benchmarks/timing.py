@@ -73,7 +73,7 @@ class Race:
             run = entrant.bind(case)
             poison(case.outputs)
             try:
-                check(run(), self.expected)
+                check(run(), self.expected, case.tolerance)
                 self.runs[entrant] = run
             except WrongResult as error:
                 self.outcome.faults.append(entrant.fault(Failure.of(error)))
@@ -102,7 +102,7 @@ class Race:
             poison(replay.results)
             replay.seconds()
             try:
-                check(replay.results, self.expected)
+                check(replay.results, self.expected, self.case.tolerance)
                 replays[entrant] = replay
             except WrongResult as error:
                 self.outcome.faults.append(entrant.fault(Failure(f"in a graph, {error}")))

@@ -1,7 +1,7 @@
 """The workloads, with their sizes and the configurations that every compiler may choose from.
 
 CORE runs the kernels of `tilewright.cli.kernels`, or their twins in `benchmarks.triton_kernels`.
-NEW runs those of `benchmarks.kernels`.
+NEW and OPERANDS run those of `benchmarks.kernels`.
 """
 
 from collections.abc import Callable
@@ -9,7 +9,16 @@ from collections.abc import Callable
 from benchmarks.cases.attention import Attention, AttentionBackward, Decode
 from benchmarks.cases.case import Case, Config, Workload, config
 from benchmarks.cases.pointwise import Add, Grey, HeatStep, Transpose
-from benchmarks.cases.products import Float8Matmul, GroupedMatmul, Matmul, MatmulBiasGelu
+from benchmarks.cases.products import (
+    Float8Matmul,
+    Float64Matmul,
+    GroupedMatmul,
+    Int8Matmul,
+    Matmul,
+    MatmulBiasGelu,
+    QuantisedMatmul,
+    Tf32Matmul,
+)
 from benchmarks.cases.rows import CrossEntropy, Cumsum, LayerNormBackward, RmsNorm, Softmax
 
 _ROWS = [config(rows, **h) for rows in (1, 2) for h in ({}, {"occupancy": 4}, {"occupancy": 8})]
@@ -168,4 +177,17 @@ NEW = [
     ),
 ]
 
-SETS = {"new": NEW, "core": CORE, "all": CORE + NEW}
+
+def _operands(name: str, case: type[Case], *tiles: tuple[int, ...]) -> Workload:
+    configs = [config(*each) for each in tiles] + [config(*tiles[0], occupancy=2)]
+    return Workload(f"matmul {name} 4096", case, (4096,) * 3, (144, 272, 192), configs)
+
+
+OPERANDS = [  # all row-major
+    _operands("tf32", Tf32Matmul, (128, 128, 32), (256, 128, 32), (128, 64, 32)),
+    _operands("int8", Int8Matmul, (128, 128, 128), (256, 128, 128), (128, 64, 64)),
+    _operands("f16 by 4 bits", QuantisedMatmul, (128, 128), (256, 128), (128, 64)),
+    _operands("f64", Float64Matmul, (128, 64, 16), (128, 128, 16), (64, 64, 16)),
+]
+
+SETS = {"new": NEW, "core": CORE, "all": CORE + NEW, "operands": OPERANDS}

@@ -79,6 +79,7 @@ class Case(ABC):
     outputs: Tensors  # what the launches write
     work: float  # in gigabytes or teraflops, as `unit` says
     unit = "GB/s"
+    tolerance: float | None = None  # by default, that of each output's type
 
     @abstractmethod
     def launches(self, tiles: tuple[int, ...]) -> list[Launch]:

@@ -51,6 +51,41 @@ class Float8Matmul(Matmul):
         return (torch._scaled_mm(self.a, self.b, self.one, self.one, out_dtype=torch.float16),)
 
 
+class Tf32Matmul(Matmul):
+    tolerance = 2e-3
+
+    def __init__(self, data: Data, m: int, n: int, k: int) -> None:
+        super().__init__(Data(data.device, torch.float32), m, n, k)
+
+    def launches(self, tiles: tuple[int, ...]) -> list[Launch]:
+        return [replace(launch, kernel="tf32_matmul") for launch in super().launches(tiles)]
+
+    def library(self) -> Tensors:
+        torch.backends.cuda.matmul.allow_tf32 = True
+        try:
+            return super().library()
+        finally:
+            torch.backends.cuda.matmul.allow_tf32 = False
+
+
+class QuantisedMatmul(Matmul):
+    """PyTorch gets the weights already unpacked to float16."""
+
+    GROUP = 64
+
+    def __init__(self, data: Data, m: int, n: int, k: int) -> None:
+        super().__init__(data, m, n, k)
+        self.codes = data.integers(k // 2 * n, 256).to(torch.uint8).view(k // 2, n)
+        self.scales = data.normal(k // self.GROUP, n, scale=0.2)
+        weights = torch.stack([self.codes & 15, self.codes >> 4], 1).view(k, n).to(data.dtype) - 8
+        self.b = weights * self.scales.repeat_interleave(self.GROUP, 0)
+
+    def launches(self, tiles: tuple[int, ...]) -> list[Launch]:
+        grid = product_grid(self.a.shape[0], self.b.shape[1], tiles)
+        args = (self.a, self.codes, self.scales, *self.outputs, *tiles, self.GROUP)
+        return [Launch("quantised_matmul", grid, args)]
+
+
 class Float64Matmul(Matmul):
     def __init__(self, data: Data, m: int, n: int, k: int) -> None:
         super().__init__(Data(data.device, torch.float64), m, n, k)

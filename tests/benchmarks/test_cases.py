@@ -4,7 +4,7 @@ import ml_dtypes
 import pytest
 import torch
 
-from benchmarks.cases import CORE, NEW, SETS
+from benchmarks.cases import CORE, NEW, OPERANDS, SETS
 from benchmarks.cases.attention import AttentionBackward
 from benchmarks.cases.case import Workload, config
 from benchmarks.checking import WrongResult, check
@@ -43,15 +43,15 @@ def assert_right(backend, workload, chosen):
     for launch in case.launches(chosen.tiles):
         args = tuple(map(as_numpy, launch.args))
         backend.launch(launch.grid, kernel_for("ours", launch, chosen), args)
-    check(case.outputs, case.reference())
+    check(case.outputs, case.reference(), case.tolerance)
 
 
-@each(NEW)
+@each(NEW + OPERANDS)
 def test_a_new_workload_is_right_on_every_back_end(backend, workload):
     assert_right(backend, workload, workload.configs[0])
 
 
-@each(NEW + CORE)
+@each(NEW + CORE + OPERANDS)
 @pytest.mark.parametrize("backend", ["interpreter"], indirect=True)
 def test_every_tile_shape_is_right(backend, workload):
     for chosen in {c.tiles: c for c in workload.configs}.values():
@@ -64,10 +64,10 @@ def test_attention_backward_is_right_without_a_mask(backend):
     assert_right(backend, workload, *workload.configs)
 
 
-@each(NEW + CORE)
+@each(NEW + CORE + OPERANDS)
 def test_the_library_call_agrees_with_the_reference(workload):
     case = workload.build("cpu", small=True)
-    check(case.library(), case.reference())
+    check(case.library(), case.reference(), case.tolerance)
 
 
 def test_names_are_unique():

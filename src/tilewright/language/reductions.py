@@ -14,7 +14,6 @@ from tilewright.frontend.values import Number, describe
 from tilewright.ir import Block, OpDef, Trait, building, emit_op, ops
 from tilewright.ir.numbers import encode
 from tilewright.ir.rules import combiner_params
-from tilewright.language import dtypes
 from tilewright.language.arguments import (
     as_scalar,
     as_tile,
@@ -248,7 +247,7 @@ def _position(x: Operand, axis: Any, keepdims: bool, propagate_nan: bool, greate
         is_best |= tile != tile
     positions, extent = stretch(count_along(axis, tile.shape), tile.shape), tile.shape[axis]
     first = min(where(is_best, positions, extent), axis, keepdims=keepdims)
-    return first & (extent - 1)  # 0 among nothing but NaNs
+    return as_tile(first & (extent - 1))  # 0 among nothing but NaNs
 
 
 @builtin

@@ -30,6 +30,10 @@ def times(a, b):
     return a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]
 
 
+def butterfly(a, b):
+    return (a[0] + b[0], a[1] + b[1]), (a[0] - b[0], a[1] - b[1])
+
+
 def turned(z, k, n):
     """z exp(-2 pi i k / n), for constants k and n."""
     if k == 0:
@@ -45,12 +49,12 @@ def across(strips):
     if len(strips) == 1:
         return strips
     evens, odds = across(strips[::2]), across(strips[1::2])
-    sums, differences = (), ()
-    for k in ct.static_iter(range(len(evens))):
-        even, odd = evens[k], turned(odds[k], k, len(strips))
-        sums += ((even[0] + odd[0], even[1] + odd[1]),)
-        differences += ((even[0] - odd[0], even[1] - odd[1]),)
-    return sums + differences
+    pairs = tuple(
+        butterfly(evens[k], turned(odds[k], k, len(strips)))
+        for k in ct.static_iter(range(len(evens)))
+    )
+    sums = tuple(pair[0] for pair in ct.static_iter(pairs))
+    return sums + tuple(pair[1] for pair in ct.static_iter(pairs))
 
 
 def stacked(strips, part):
@@ -60,18 +64,20 @@ def stacked(strips, part):
     return ct.cat((stacked(strips[:half], part), stacked(strips[half:], part)), 1)
 
 
+def strip(real, imag, roots, r, radix):
+    rows, length, columns = real.shape
+    shape = (rows, length, columns // radix)
+    z = ct.extract(real, (0, 0, r), shape), ct.extract(imag, (0, 0, r), shape)
+    if r == 0 or length == 1:
+        return z
+    cos = ct.load(roots, (0, radix + r), (1, length))[:, :, None]
+    sin = ct.load(roots, (1, radix + r), (1, length))[:, :, None]
+    return times(z, (cos, sin))
+
+
 def one_pass(real, imag, roots, radix):
     """On tiles of (rows, length so far, columns). Only the first may have a smaller radix."""
-    rows, length, columns = real.shape
-    shape, strips = (rows, length, columns // radix), ()
-    for r in ct.static_iter(range(radix)):
-        strip = ct.extract(real, (0, 0, r), shape), ct.extract(imag, (0, 0, r), shape)
-        if r > 0 and length > 1:
-            cos = ct.load(roots, (0, radix + r), (1, length))[:, :, None]
-            sin = ct.load(roots, (1, radix + r), (1, length))[:, :, None]
-            strip = times(strip, (cos, sin))
-        strips += (strip,)
-    strips = across(strips)
+    strips = across(tuple(strip(real, imag, roots, r, radix) for r in ct.static_iter(range(radix))))
     return stacked(strips, 0), stacked(strips, 1)
 
 
