@@ -191,6 +191,20 @@ quantised("few_rows_by_packed_weights", packed=True, rows=16)
 
 
 @case
+def one_row_of_bytes():
+    @ct.kernel
+    def kernel(a, b, c):
+        acc = ct.zeros((1, 64), ct.int32)
+        for k in range(ct.num_tiles(a, 1, (1, 64))):
+            acc = ct.mma(ct.load(a, (0, k), (1, 64)), ct.load(b, (k, 0), (64, 64)), acc)
+        ct.store(c, (0, 0), acc)
+
+    a, b = whole(1, 128, dtype=np.int8), whole(128, 64, dtype=np.int8)
+    c = blank(1, 64, dtype=np.int32)
+    return Case(kernel, (1,), (a, b, c), c, np.matmul(*exact(a, b)))
+
+
+@case
 def unpacked_bytes_scaled_afterwards():
     @ct.kernel
     def kernel(a, b, c):

@@ -52,3 +52,21 @@ def test_many_pieces_of_a_tile_share_one_exchange():
     x, roots = (aligned(np.zeros((2, 512), F32)) for _ in range(2))
     barriers = exchanges(fft.fft, (x, x.copy(), roots, 1.0, False, 16, 8, 256))
     assert 0 < len(barriers) <= 6  # for two parts, in and between two passes
+
+
+@ct.kernel
+def hadamard(x, out):
+    tile = ct.load(x, (0,), (2048,))
+    for stage in ct.static_iter(range(11)):
+        pairs, half = tile.reshape((1024 >> stage, 2, 1 << stage)), (1024 >> stage, 1, 1 << stage)
+        a, b = ct.extract(pairs, (0, 0, 0), half), ct.extract(pairs, (0, 1, 0), half)
+        tile = ct.cat((a + b, a - b), 1)
+    ct.store(out, (0,), tile.reshape((2048,)))
+
+
+def test_stages_of_butterflies_share_an_exchange(gpu):
+    x, out = whole(2048, dtype=F32), blank(2048)
+    assert len(exchanges(hadamard, (x, out))) <= 9
+    gpu.launch((1,), hadamard, (x, out))
+    signs = (-1.0) ** np.bitwise_count(np.arange(2048)[:, None] & np.arange(2048))
+    np.testing.assert_array_equal(out, signs @ x)

@@ -48,7 +48,7 @@ def turn_products(entry: Entry, accesses: Accesses, remarks: list[Remark]) -> No
             if is_readable and is_large and (is_across or rhs in computed):
                 remarks.append(Remark(op.location, "the product is summed as its transpose"))
                 _rewrite(entry, loop, op, _ROW_BITS[dtype.nbytes] if is_across else (), turned=True)
-            elif only_by_depth and left == 0:
+            elif only_by_depth and left == 0 and lhs.shape[0] >> len(_ROW_BITS[dtype.nbytes]):
                 _rewrite(entry, loop, op, _ROW_BITS[dtype.nbytes], turned=False)
 
 

@@ -27,7 +27,7 @@ from tilewright.backends.cuda.plan.reindexing import (
     source_element,
 )
 from tilewright.backends.cuda.plan.residence import find_residence, is_tile
-from tilewright.backends.cuda.plan.seams import Group, Seams, seam
+from tilewright.backends.cuda.plan.seams import Group, Seams, from_piece, seam
 from tilewright.backends.cuda.swizzle import VECTOR, crossing
 from tilewright.backends.cuda.targets import Target
 from tilewright.ir import Entry, Op, Trait, UnsupportedError, Value, ops
@@ -174,6 +174,8 @@ class _Planner:
             runs = [(_first_step(group[v], other), other.width) for v, other in touches]
             width = min(width for step, width in runs if step == _first_step(group[value], access))
             layout = self._seamless(value, replace(access, width=width), is_made=True)
+        elif rejoined := self._as_it_was_cut(group):
+            value, layout = rejoined
         else:
             widest = Access(seed.tile, seed.tile.rank - 1, VECTOR // seed.tile.dtype.nbytes)
             value, layout = seed, self._seamless(seed, widest, is_made=False)
@@ -188,6 +190,24 @@ class _Planner:
                     group[other] = group[value].then(to_other)
                     pending.append(other)
         return group
+
+    def _as_it_was_cut(self, group: Group) -> tuple[Value, Layout] | None:
+        """If it is joined from what was made of another's halves, those can stay where they are."""
+        for join in (v.producer for v in group if v.producer and v.producer.kind is ops.CAT):
+            for half, to in self._group(join["lhs"]).items():
+                cut = half.producer
+                if cut and cut.kind is ops.EXTRACT and (layout := self._layout_of_piece(cut)):
+                    threads = layout.threads.then(to.inverse()).then(from_piece(join))
+                    if not layout.copies:
+                        return join.result, Layout(join.result.tile.size, threads)
+        return None
+
+    def _layout_of_piece(self, cut: Op) -> Layout | None:
+        """If each thread has its share of it already."""
+        whole = self.plan.planned.get(cut["source"])
+        if not whole or seam(cut) & whole.threads.reach:
+            return None
+        return whole.mapped(Linear.dropping(seam(cut), whole.size))
 
     def _seamless(self, value: Value, access: Access, *, is_made: bool) -> Layout:
         """For an access, or as if for one. Seams stay within threads unless it would suffer."""
@@ -221,11 +241,9 @@ class _Planner:
 
     def _pass_to_piece(self, op: Op) -> None:
         """A piece may stay where it is, unless that would put a seam between threads."""
-        whole = self.plan.planned.get(op["source"])
-        if whole and is_tile(op.result) and not seam(op) & whole.threads.reach:
-            piece = whole.mapped(Linear.dropping(seam(op), whole.size))
-            if not union(self.seams.of(op.result)) & piece.threads.reach:
-                self.wishes[op.result].append((_Weight.PIECE, piece))
+        piece = self._layout_of_piece(op) if is_tile(op.result) else None
+        if piece and not union(self.seams.of(op.result)) & piece.threads.reach:
+            self.wishes[op.result].append((_Weight.PIECE, piece))
 
     def _ask_operands(self, op: Op, layout: Layout) -> None:
         if op.kind in (*ONE_TO_ONE, ops.BROADCAST, ops.CAT):
