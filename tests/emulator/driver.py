@@ -1,5 +1,6 @@
 """The emulator behind the interface of the CUDA driver."""
 
+import contextlib
 import re
 import threading
 import time
@@ -86,6 +87,9 @@ class EmulatedDriver:
         needed, actual = (int(found[1]), int(found[2])), self.device.capability
         if needed > actual or (found[3] and needed != actual):
             raise DriverError(f"PTX for {target} does not run on capability {actual}")
+
+    def relaxed(self, device):
+        return contextlib.nullcontext()
 
     def usage(self, device, image):
         """PTX has no register allocation, so this is the most that a thread could be given."""

@@ -1,6 +1,7 @@
 """What only a real driver can show: tensors, streams, graphs and contexts."""
 
 import ctypes
+import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -170,6 +171,23 @@ def test_a_first_launch_during_graph_capture(given):
     graph.replay()
     assert x.tolist() == [2] * 64
     assert torch.equal(out, expected)
+
+
+def test_garbage_that_is_collected_while_compiling_spoils_no_capture():
+    @ct.kernel
+    def collecting(x):
+        ct.static_eval(gc.collect())
+        ct.store(x, (0,), ct.load(x, (0,), (64,)) + 1)
+
+    x, graph, garbage = counters(), torch.cuda.CUDAGraph(), [torch.cuda.CUDAGraph()]
+    with torch.cuda.graph(garbage[0]):
+        x += 1
+    garbage.append(garbage)
+    with torch.cuda.graph(graph):
+        del garbage
+        ct.launch(None, (1,), collecting, (x,))
+    graph.replay()
+    assert x.tolist() == [1] * 64
 
 
 def test_a_new_thread_needs_no_context_and_is_left_with_none():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tilewright.runtime import kernels, streams
@@ -192,7 +193,16 @@ def prepare_bound(
     may_watch: bool = False,
 ) -> Prepared:
     """A launch that is only to be timed is neither checked nor stopped."""
-    target, device, driver = placement = kernel._place(binding, stream)
+    placement = kernel._place(binding, stream)
+    # Compiling sets off the garbage collector, whose finalizers may free graphs or memory.
+    with placement.driver.relaxed(placement.device) if placement.driver else nullcontext():
+        return _prepare_placed(kernel, binding, placement, dependent, may_watch)
+
+
+def _prepare_placed(
+    kernel: kernels.kernel, binding: Binding, placement: Placement, dependent: bool, may_watch: bool
+) -> Prepared:
+    target, device, driver = placement
     variant = variant_for(binding, target, checked=may_watch and checking_requested())
     compiled = kernel._compile(variant)
     for array in binding.arrays:

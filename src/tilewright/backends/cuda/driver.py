@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -89,6 +89,9 @@ class Driver(Protocol):
 
     def load(self, device: int, image: Image) -> Launch:
         """Assemble and load. Does not synchronise, and works during graph capture."""
+
+    def relaxed(self, device: int) -> AbstractContextManager[None]:
+        """Within it, a call of this thread's that allocates, frees or waits spoils no capture."""
 
     def usage(self, device: int, image: Image) -> tuple[int, int]:
         """The registers that each thread of the assembled code has, and the bytes it spills."""

@@ -9,7 +9,8 @@ import ctypes
 import struct
 import threading
 import weakref
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from ctypes import byref, c_float, c_int, c_uint, c_uint64, c_void_p
 
 from tilewright.backends import Grid
@@ -85,8 +86,13 @@ class LibCuda:
                     raise self._api.error(f"finding the GPU that holds {address:#x}", status)
         return ordinal.value
 
-    def load(self, device: int, image: Image) -> Launch:
+    @contextmanager
+    def relaxed(self, device: int) -> Iterator[None]:
         with self._api.in_context(device), self._api.capture_relaxed():
+            yield
+
+    def load(self, device: int, image: Image) -> Launch:
+        with self.relaxed(device):
             module, notes = self._assemble(image)
             function = self._api.get(c_void_p, "cuModuleGetFunction", module, image.name.encode())
             if image.strict and (SERIALISED in notes or self._spills(function)):
@@ -101,7 +107,7 @@ class LibCuda:
         return self._launcher(device, image, module, function)
 
     def usage(self, device: int, image: Image) -> tuple[int, int]:
-        with self._api.in_context(device), self._api.capture_relaxed():
+        with self.relaxed(device):
             module, _ = self._assemble(image)
             function = self._api.get(c_void_p, "cuModuleGetFunction", module, image.name.encode())
             registers = self._attribute(function, cu.CU_FUNC_ATTRIBUTE_NUM_REGS)
@@ -132,15 +138,15 @@ class LibCuda:
         return encoded.raw
 
     def allocate(self, device: int, size: int) -> int:
-        with self._api.in_context(device), self._api.capture_relaxed():
+        with self.relaxed(device):
             return self._api.get(c_uint64, "cuMemAlloc_v2", max(size, 1))
 
     def free(self, device: int, address: int) -> None:
-        with self._api.in_context(device), self._api.capture_relaxed():
+        with self.relaxed(device):
             self._api.call("cuMemFree_v2", address)
 
     def write(self, device: int, address: int, data: bytes) -> None:
-        with self._api.in_context(device), self._api.capture_relaxed():
+        with self.relaxed(device):
             self._api.call("cuMemcpyHtoD_v2", address, data, len(data))
             # The copy returns once the data is staged, and other streams do not wait for the rest.
             self._api.call("cuStreamSynchronize", None)

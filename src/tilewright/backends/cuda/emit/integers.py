@@ -13,9 +13,10 @@ COMPARISONS = {
     "greater_than": "gt",
     "greater_than_or_equal": "ge",
 }
-_WRAPPING = {ops.ADDI: "add", ops.SUBI: "sub", ops.MULI: "mul.lo", ops.NEGI: "neg"}
+_WRAPPING = {ops.ADDI: "add", ops.SUBI: "sub", ops.MULI: "mul.lo"}
 _BITWISE = {ops.ANDI: "and", ops.ORI: "or", ops.XORI: "xor"}
-_SIGNED = {ops.MAXI: "max", ops.MINI: "min", ops.ABSI: "abs", ops.DIVI: "div", ops.REMI: "rem"}
+_EXTREMES = {ops.MAXI: "max", ops.MINI: "min"}
+_DIVISIONS = {ops.DIVI: "div", ops.REMI: "rem"}
 
 
 def _bits(op: Op) -> int:
@@ -37,12 +38,46 @@ def _is_signed(op: Op) -> bool:
     return bool(op.attrs.get("signedness") != "unsigned")
 
 
-@elementwise(*_WRAPPING)
+@elementwise(*_WRAPPING, ops.NEGI)
 def wrapping(ptx: Ptx, op: Op, *regs: Reg) -> Reg:
     """High bits never reach low ones, so 8-bit operands need not be extended."""
     width = max(16, _bits(op))
     filled = [ptx.resize(reg, width_of(reg), width) for reg in regs]
+    if op.kind is ops.NEGI:
+        return _narrowed(ptx, op, _negated(ptx, *filled))
+    if op.kind is ops.SUBI and width == 16:  # in case it turns out to be a negation
+        return _narrowed(ptx, op, ptx.pure(16, "mad.lo.s16", filled[1], -1, filled[0]))
     return _narrowed(ptx, op, ptx.pure(width, f"{_WRAPPING[op.kind]}.s{width}", *filled))
+
+
+def _negated(ptx: Ptx, x: Reg) -> Reg:
+    """ptxas 13.0 takes the `neg.s16` of -32768 for 32768, if that is then widened or compared."""
+    width = width_of(x)
+    return ptx.pure(16, "mul.lo.s16", x, -1) if width == 16 else ptx.pure(width, f"neg.s{width}", x)
+
+
+@elementwise(ops.ABSI)
+def magnitude(ptx: Ptx, op: Op, x: Reg) -> Reg:
+    """ptxas 13.0 assumes that no `abs` is negative, though that of the least integer is."""
+    [filled], width, _ = _extended(ptx, op, (x,), signed=True)
+    return _narrowed(ptx, op, ptx.pure(width, f"min.u{width}", filled, _negated(ptx, filled)))
+
+
+@elementwise(*_EXTREMES)
+def extreme(ptx: Ptx, op: Op, *regs: Reg) -> Reg:
+    """For Hopper and later, ptxas 12.6 to 13.0 makes a signed max(max(a, -b), c) lose its minus.
+
+    So signed numbers are compared as unsigned, with their sign bits flipped.
+    """
+    filled, width, type = _extended(ptx, op, regs, _is_signed(op))
+    if width == 64 or not _is_signed(op):
+        return _narrowed(ptx, op, ptx.pure(width, f"{_EXTREMES[op.kind]}.{type}", *filled))
+
+    def flipped(x: Reg) -> Reg:
+        return ptx.pure(width, f"xor.b{width}", x, hex(1 << width - 1))
+
+    found = ptx.pure(width, f"{_EXTREMES[op.kind]}.u{width}", *map(flipped, filled))
+    return _narrowed(ptx, op, flipped(found))
 
 
 @elementwise(*_BITWISE)
@@ -50,18 +85,18 @@ def bitwise(ptx: Ptx, op: Op, x: Reg, y: Reg) -> Reg:
     return ptx.pure(width_of(x), f"{_BITWISE[op.kind]}.{untyped(width_of(x))}", x, y)
 
 
-@elementwise(*_SIGNED)
-def sign_dependent(ptx: Ptx, op: Op, *regs: Reg) -> Reg:
+@elementwise(*_DIVISIONS)
+def division(ptx: Ptx, op: Op, *regs: Reg) -> Reg:
     filled, width, type = _extended(ptx, op, regs, _is_signed(op))
-    if op.kind in (ops.DIVI, ops.REMI) and type == "u32" and ptx.known.get(regs[1], 0) > 1:
+    if type == "u32" and ptx.known.get(regs[1], 0) > 1:
         divisor = ptx.known[regs[1]]
         quotient = _divide_by_constant(ptx, regs[0], divisor)
         if op.kind is ops.DIVI:
             return quotient
         return ptx.pure(32, "sub.s32", regs[0], ptx.pure(32, "mul.lo.s32", quotient, regs[1]))
-    if op.kind in (ops.DIVI, ops.REMI) and width == 64 and op.result.tile.size == 1:
-        return _divide_wide(ptx, _SIGNED[op.kind], type, *filled)
-    return _narrowed(ptx, op, ptx.pure(width, f"{_SIGNED[op.kind]}.{type}", *filled))
+    if width == 64 and op.result.tile.size == 1:
+        return _divide_wide(ptx, _DIVISIONS[op.kind], type, *filled)
+    return _narrowed(ptx, op, ptx.pure(width, f"{_DIVISIONS[op.kind]}.{type}", *filled))
 
 
 def _divide_wide(ptx: Ptx, name: str, type: str, x: Reg, y: Reg) -> Reg:
