@@ -72,12 +72,12 @@ def extreme(ptx: Ptx, op: Op, *regs: Reg) -> Reg:
     filled, width, type = _extended(ptx, op, regs, _is_signed(op))
     if width == 64 or not _is_signed(op):
         return _narrowed(ptx, op, ptx.pure(width, f"{_EXTREMES[op.kind]}.{type}", *filled))
-
-    def flipped(x: Reg) -> Reg:
-        return ptx.pure(width, f"xor.b{width}", x, hex(1 << width - 1))
-
-    found = ptx.pure(width, f"{_EXTREMES[op.kind]}.u{width}", *map(flipped, filled))
-    return _narrowed(ptx, op, flipped(found))
+    flip, sign = f"xor.b{width}", hex(1 << width - 1)
+    flipped = [ptx.pure(width, flip, reg, sign) for reg in filled]
+    found = ptx.pure(width, f"{_EXTREMES[op.kind]}.u{width}", *flipped)
+    result = ptx.pure(width, flip, found, sign)
+    ptx.memo[flip, result, sign] = found  # so that in a chain the flips cancel
+    return _narrowed(ptx, op, result)
 
 
 @elementwise(*_BITWISE)
