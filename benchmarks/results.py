@@ -20,7 +20,7 @@ class Timing:
 
     config: str
     seconds: float
-    every: dict[str, float]  # each right configuration's seconds, from the quicker first heat
+    every: dict[str, float]  # each right configuration's seconds: its median, or its best heat
 
 
 @dataclass

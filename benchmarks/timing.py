@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import statistics
 import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -16,6 +18,8 @@ from benchmarks.compilers import Run
 from benchmarks.results import Fault, Outcome, Timing
 from benchmarks.workers import Failure
 
+HEATS = 2
+FINALISTS = 2  # of each contender
 ROUNDS = 7
 RUNS_IN_A_GRAPH = 10
 SLOW_SECONDS = 5e-3  # a run that takes longer is timed well enough alone
@@ -79,19 +83,8 @@ class Race:
                 self.outcome.faults.append(entrant.fault(Failure.of(error)))
 
     def run(self) -> Outcome:
-        """Contenders take turns, since the card's clock follows its power draw."""
-        replays = self._capture()
-        heats = [{entrant: r.seconds() for entrant, r in replays.items()} for _ in range(2)]
-        heat = {entrant: min(times[entrant] for times in heats) for entrant in replays}
-        rivals: dict[str, list[Entrant]] = {}
-        for entrant in replays:
-            rivals.setdefault(entrant.contender, []).append(entrant)
-        finalists = [min(entrants, key=heat.__getitem__) for entrants in rivals.values()]
-        rounds = [{e: replays[e].seconds() for e in finalists} for _ in range(ROUNDS)]
-        for best in finalists:
-            seconds = statistics.median(times[best] for times in rounds)
-            every = {entrant.label: heat[entrant] for entrant in rivals[best.contender]}
-            self.outcome.timings[best.contender] = Timing(best.label, seconds, every)
+        clocks = {entrant: replay.seconds for entrant, replay in self._capture().items()}
+        self.outcome.timings.update(compete(clocks))
         return self.outcome
 
     def _capture(self) -> dict[Entrant, Replay]:
@@ -107,6 +100,27 @@ class Race:
             except WrongResult as error:
                 self.outcome.faults.append(entrant.fault(Failure(f"in a graph, {error}")))
         return replays
+
+
+def compete(clocks: Mapping[Entrant, Callable[[], float]]) -> dict[str, Timing]:
+    """Each contender's best time. They take turns, since the card's clock follows its power draw.
+
+    A short heat can flatter a configuration, so more than one goes through to the rounds.
+    """
+    heats = [{entrant: clock() for entrant, clock in clocks.items()} for _ in range(HEATS)]
+    seconds = {entrant: min(times[entrant] for times in heats) for entrant in clocks}
+    rivals: dict[str, list[Entrant]] = {}
+    for entrant in clocks:
+        rivals.setdefault(entrant.contender, []).append(entrant)
+    finalists = {name: sorted(rivals[name], key=seconds.__getitem__)[:FINALISTS] for name in rivals}
+    turns = [e for place in itertools.zip_longest(*finalists.values()) for e in place if e]
+    rounds = [{entrant: clocks[entrant]() for entrant in turns} for _ in range(ROUNDS)]
+    seconds |= {entrant: statistics.median(times[entrant] for times in rounds) for entrant in turns}
+    timings = {}
+    for name, entrants in rivals.items():
+        best = min(finalists[name], key=seconds.__getitem__)
+        timings[name] = Timing(best.label, seconds[best], {e.label: seconds[e] for e in entrants})
+    return timings
 
 
 def _wall_seconds(run: Run) -> float:

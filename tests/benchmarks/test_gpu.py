@@ -1,6 +1,7 @@
 """The GPU benchmark's own logic, with `tilewright run --no-gpu` standing in for the card."""
 
 import dataclasses
+import itertools
 import os
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from benchmarks import gpu
 from benchmarks.cases import SETS
 from benchmarks.cases.case import config
 from benchmarks.results import Results
+from benchmarks.timing import Entrant, compete
 from benchmarks.workers import Failure, pool, spread
 
 ROOT = Path(__file__).parents[2]
@@ -67,6 +69,19 @@ def test_a_fault_is_reported_and_loses_no_other_result(tmp_path):
         assert best.every[best.config] == min(best.every.values())
     assert list(map(str, unchecked.faults)) == ["FAULT in the whole workload: MemoryError: too big"]
     assert list(sound.timings) == ["torch", "cutile", "ours"] and not sound.faults
+
+
+def test_one_lucky_heat_does_not_choose_the_configuration():
+    def clock(first, later):
+        return itertools.chain([first], itertools.repeat(later)).__next__
+
+    clocks = {Entrant("torch"): clock(1, 4)}
+    for name in ("cutile", "ours"):
+        clocks[Entrant(name, config(32))] = clock(9, 9)
+        clocks[Entrant(name, config(64))] = clock(2, 5)
+        clocks[Entrant(name, config(128))] = clock(3, 3)
+    best = {name: (timing.config, timing.seconds) for name, timing in compete(clocks).items()}
+    assert best == {"torch": ("", 4), "cutile": ("128", 3), "ours": ("128", 3)}
 
 
 @forks
