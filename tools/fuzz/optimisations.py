@@ -30,6 +30,8 @@ _GPU = {
     "ring filled by TMA": "^TMA into",
     "ring filled by cp.async": "^cp.async into",
     "store by TMA": r"bulk\.tensor\.\dd\.global",
+    "roaming tensor map": "tells TMA where",
+    "lanes traded": r"selp.*\n(.*xor.b32.*\n)?.*shfl\.sync\.idx",
     "load a trip early": "a trip early",
     "product in flight": "stays in flight",
     "product turned": "as its transpose",

@@ -8,7 +8,7 @@ import pytest
 
 import tilewright as ct
 from tests.backend import BACKENDS, emulated_driver
-from tests.backends.cuda import unusual_products  # noqa: F401  (it adds to CASES)
+from tests.backends.cuda import located_products, unusual_products  # noqa: F401  (more CASES)
 from tests.backends.cuda.products import CASES
 from tilewright.backends.cuda.driver import PoorFit
 from tilewright.ir import ops, verify
@@ -29,6 +29,11 @@ def remarks(name):
         ("tiles_named_by_a_table", "a loader warp's TMA into"),
         ("loop_left_early", "a loader warp's TMA into"),
         ("gathered_rows", "cp.async into"),
+        ("segments", "TMA into 6 stage(s) of tile<64x32xf16>"),
+        ("stacks_that_end_early", "the kernel tells TMA where the array is"),
+        ("segments_of_ragged_rows", "no TMA: only the kernel can locate the array"),
+        ("pages", "loaded into registers a trip early"),
+        ("one_warp", "blocks of 32 threads"),
         ("sums_released_by_atomics", "a loader warp's TMA into"),
         ("operand_overwritten_between_its_loops", "TMA into 6 stage(s) of tile<64x32xf16>"),
         ("odd_pitch", "loaded into registers a trip early"),
@@ -91,6 +96,17 @@ def test_a_sum_crosses_lanes_only_after_its_loop():
     case = CASES["masked_chain"]()
     loops, _, rest = ct.compile(case.kernel, case.args).assembly.rpartition("wgmma.wait_group")
     assert "shfl.sync.bfly" not in loops and "shfl.sync.bfly" in rest
+
+
+@pytest.mark.parametrize(
+    "name", ["chain_of_float8_along_the_depth", "rows_gathered_then_weighed_and_scattered"]
+)
+def test_warps_do_not_wait_for_each_other_in_a_loop(name):
+    case = CASES[name]()
+    assembly = ct.compile(case.kernel, case.args).assembly
+    loop = assembly.rpartition("nounroll")[2].partition("$endloop")[0]
+    assert "wgmma" in loop and "bar.sync" not in loop
+    assert ("shfl" in loop) == name.startswith("chain")
 
 
 def test_the_ptx_names_the_python_lines():

@@ -4,7 +4,7 @@ import pytest
 
 import tilewright as ct
 from tests.backend import BACKENDS
-from tests.backends.cuda import unusual_products  # noqa: F401  (it adds to CASES)
+from tests.backends.cuda import located_products, unusual_products  # noqa: F401  (more CASES)
 from tests.backends.cuda.products import CASES
 from tests.emulator.ptxas import assemble
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.backend import BACKENDS, emulated_driver
-from tests.backends.cuda import unusual_products  # noqa: F401  (it adds to CASES)
+from tests.backends.cuda import located_products, unusual_products  # noqa: F401  (more CASES)
 from tests.backends.cuda.products import CASES
 from tests.emulator import EmulatorError
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 import tilewright as ct
-from tests.backends.cuda.products import F32, Case, blank, case, exact, whole
+from tests.backends.cuda.products import CASES, F8, F32, Case, blank, case, exact, whole
 
 
 @case
@@ -198,3 +198,33 @@ def trips_that_store_to_overlapping_places():
     for row, product in enumerate(np.matmul(*exact(a, b)).reshape(4, 64, 64)):
         expected[8 * row : 8 * row + 64] = product
     return Case(kernel, (1,), (a, b, out), out, expected)
+
+
+@ct.kernel
+def _narrow_chain(q, k, v, out, TM: ct.Constant[int], DTYPE: ct.Constant):
+    queries, acc = ct.load(q, (0, 0), (TM, 32)).astype(DTYPE), ct.zeros((TM, 64), out.dtype)
+    for j in range(ct.num_tiles(v, 0, (64, 64))):
+        keys = ct.load(k, (0, j), (32, 64), order=(1, 0)).astype(DTYPE)
+        scores = ct.mma(queries, keys, ct.zeros((TM, 64), out.dtype))
+        weights = ct.minimum(ct.maximum(scores, -7), 7).astype(DTYPE)
+        acc = ct.mma(weights, ct.load(v, (j, 0), (64, 64)).astype(DTYPE), acc)
+    ct.store(out, (0, 0), acc)
+
+
+def narrow_chain(name, stored, multiplied, rows, *, turned=False):
+    """Unless it has 16 bits, a left operand does not lie as the accumulator that it comes from."""
+
+    def make():
+        q, k = whole(rows, 32, dtype=stored), whole(192, 32, dtype=stored)
+        v = whole(64, 192, dtype=stored).T if turned else whole(192, 64, dtype=stored)
+        out = blank(rows, 64, dtype=np.int32 if stored is np.int8 else F32)
+        expected = np.matmul(*exact(np.matmul(*exact(q, k.T)).clip(-7, 7), v))
+        return Case(_narrow_chain, (1,), (q, k, v, out, rows, multiplied), out, expected)
+
+    CASES[name] = make
+
+
+narrow_chain("chain_of_tf32", F32, ct.tfloat32, 128)
+narrow_chain("chain_of_float8", F8, ct.float8_e4m3fn, 64)
+narrow_chain("chain_of_float8_along_the_depth", F8, ct.float8_e4m3fn, 128, turned=True)
+narrow_chain("chain_of_int8", np.int8, ct.int8, 64)

@@ -1,4 +1,9 @@
-"""Tensor maps as recipes over an entry's parameters, which the launcher evaluates."""
+"""Tensor maps as recipes over an entry's parameters, which the launcher evaluates.
+
+Where only the kernel knows an array's place or shape, it gets a *roaming* map. That describes one
+tile, with two more axes that step through all of memory, so that coordinates spell out an address.
+A tile with n rows outside the array is copied from row n of a tile that starts n rows earlier.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +22,9 @@ from tilewright.ir.types import I1, I64, PointerType, ScalarType
 # Limits of cuTensorMapEncodeTiled.
 MAX_RANK = 5
 ALIGNMENT = 16  # bytes, of the base and of each stride
+
+ROAMING_ORIGIN = ALIGNMENT  # the driver takes no null address
+ROAMING_AXES = ((4, 30), (34, 23))  # of an address's bits: the first that each gives, and how many
 
 _MAX_DEPTH = 24
 _UNCHANGING = (ops.ASSUME, ops.EXTI, ops.PTR_TO_PTR)
@@ -79,6 +87,12 @@ def express(value: int | Value, params: list[Value], depth: int = 0) -> Expressi
     return Arithmetic(op.kind.name, first, second, dtype)
 
 
+def roams(view: Value, params: list[Value]) -> bool:
+    tensor = tensor_of(view)
+    parts = (tensor.base, *tensor.shape, *tensor.strides)
+    return any(express(part, params) is None for part in parts)
+
+
 def _is_signed_arithmetic(op: Op) -> bool:
     known = op.kind in (*_UNCHANGING, ops.OFFSET) or op.kind.name in _ARITHMETIC
     return known and op.attrs.get("signedness") != "unsigned"
@@ -97,14 +111,20 @@ class MapRecipe:
     @classmethod
     def of(cls, view: Value, panels: Panels, params: list[Value], rows: int) -> MapRecipe | None:
         """The map that copies so many rows of one panel of a view's tile."""
-        tensor, order = tensor_of(view), panels.axes
+        tensor, order, dtype = tensor_of(view), panels.axes, panels.tile.number
+        base: int | Value = tensor.base
         shape = [tensor.shape[axis] for axis in order]
         strides = [tensor.strides[axis] for axis in order[1:]]
-        parts = [express(part, params) for part in (tensor.base, *shape, *strides)]
+        if roams(view, params):
+            base, pitch = ROAMING_ORIGIN, ALIGNMENT // dtype.nbytes if panels.is_row else strides[0]
+            shape = [panels.tile.shape[panels.axis], panels.rows]
+            shape += [1 << count for _, count in ROAMING_AXES]
+            strides = [pitch, *((1 << first) // dtype.nbytes for first, _ in ROAMING_AXES)]
+        parts = [express(part, params) for part in (base, *shape, *strides)]
         known = tuple(part for part in parts if part is not None)
         if len(known) < len(parts):
             return None
-        rank, dtype = len(order), panels.tile.number
+        rank = len(shape)
         box = (panels.columns, rows, *[1] * rank)[:rank]
         copy = box, dtype.nbytes, panels.swizzle, tensor.base.tile.dtype != PointerType(dtype)
         return cls(known[0], known[1 : 1 + rank], known[1 + rank :], *copy)

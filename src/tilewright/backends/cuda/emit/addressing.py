@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from tilewright.backends.cuda.emit.emitter import Emitter, lowers
@@ -10,6 +10,7 @@ from tilewright.backends.cuda.emit.ptx import Operand, Reg, address, width_of
 from tilewright.backends.cuda.layout import Layout, combinations, coordinate, span, union
 from tilewright.ir import Op, Value, ops
 from tilewright.ir.structure import tensor_of
+from tilewright.ir.types import TileViewType
 
 _LARGEST_IMMEDIATE = 1 << 30
 
@@ -38,37 +39,89 @@ def pointer_spots(em: Emitter, op: Op, layout: Layout) -> list[Spot]:
     ]
 
 
-class ViewWindow:
-    """One tile of a view. The tile's place is worked out in 64 bits, and the rest in 32."""
+class ViewTile:
+    """Where one tile of a view is, in 64 bits, and how much of it lies inside the tensor."""
+
+    def __init__(self, em: Emitter, view: Value, index: Sequence[Value]) -> None:
+        assert isinstance(view.type, TileViewType)
+        self._em, self._tensor, self._index = em, tensor_of(view), index
+        self._tile, self._steps = view.type.tile, view.type.steps
+
+    def corner(self, back: Mapping[int, Reg] | None = None) -> Reg:
+        """The address of its first element, or of one so far `back` along some axes."""
+        ptx, corner = self._em.ptx, self._em.scalar(self._tensor.base)
+        for axis, stride in enumerate(self._tensor.strides):
+            origin = self._times(self._number(self._index[axis]), self._steps[axis])
+            if back and axis in back:
+                origin = ptx.pure(64, "sub.s64", origin, ptx.resize(back[axis], 32, 64))
+            offset = ptx.pure(64, "mul.lo.s64", origin, self._wide(stride))
+            corner = ptx.pure(64, "mad.lo.s64", offset, self._tile.dtype.nbytes, corner)
+        return corner
+
+    def overlap(self, axis: int) -> Reg:
+        """Read as unsigned, a negative index lies beyond any extent. A cap stops it wrapping."""
+        index, step, extent = self._index[axis], self._steps[axis], self._tensor.shape[axis]
+        ptx, number, end = self._em.ptx, self._number(index), self._number(extent)
+        if width_of(number) != width_of(end):
+            number, end = self._wide(index), self._wide(extent)
+        width = width_of(end)
+        capped = ptx.pure(width, f"min.u{width}", number, -(-(1 << width - 1) // step))
+        origin = ptx.pure(width, f"mul.lo.s{width}", capped, step)
+        left = ptx.pure(width, f"sub.s{width}", end, ptx.pure(width, f"min.u{width}", origin, end))
+        return ptx.resize(ptx.pure(width, f"min.u{width}", left, self._tile.shape[axis]), width, 32)
+
+    def ends(self, axis: int) -> list[Reg]:
+        """Where in the tile the tensor begins and ends, for an index of either sign."""
+        index, step, extent = self._index[axis], self._steps[axis], self._tensor.shape[axis]
+        ptx, size = self._em.ptx, self._tile.shape[axis]
+
+        def clamped(number: Reg, low: int, high: int) -> Reg:
+            return ptx.pure(64, "min.s64", ptx.pure(64, "max.s64", number, low), high)
+
+        begin = self._times(clamped(self._wide(index), -size, (1 << 62) // step), -step)
+        end = ptx.pure(64, "add.s64", begin, self._wide(extent))
+        return [ptx.resize(clamped(each, 0, size), 64, 32) for each in (begin, end)]
+
+    def _number(self, number: int | Value) -> Reg:
+        if isinstance(number, int):
+            return self._em.ptx.constant(64, number)
+        bits = number.tile.dtype.bits
+        return self._em.ptx.resize(self._em.scalar(number), bits, max(32, bits), signed=True)
+
+    def _wide(self, number: int | Value) -> Reg:
+        reg = self._number(number)
+        return self._em.ptx.resize(reg, width_of(reg), 64, signed=True)
+
+    def _times(self, index: Reg, step: int) -> Reg:
+        if width_of(index) == 32:
+            return self._em.ptx.pure(64, "mul.wide.s32", index, step)
+        return self._em.ptx.pure(64, "mul.lo.s64", index, step)
+
+
+class ViewWindow(ViewTile):
+    """A thread's part of the tile. Places within the tile are worked out in 32 bits."""
 
     def __init__(self, em: Emitter, op: Op, layout: Layout) -> None:
-        self._em, self._layout, self._access = em, layout, em.plan.accesses[op]
+        super().__init__(em, op["view"], op["index"])
+        self._layout, self._access = layout, em.plan.accesses[op]
         self._together = self._access.vector_bits(layout)
-        self._tile, tensor = op["view"].type.tile, tensor_of(op["view"])
-        self._strides, self._itemsize = tensor.strides, self._tile.dtype.nbytes
+        self._strides, self._itemsize = self._tensor.strides, self._tile.dtype.nbytes
         self._inside: dict[int, Reg] = {}  # for each guarded axis, how much of the tile is inside
         self._room: dict[int, Reg] = {}  # the same, counted from the thread's first element
         self._early: dict[int, Reg] = {}  # how many from that one on lie before the tensor
-        ptx, corner = em.ptx, em.scalar(tensor.base)
-        starts = []
-        for axis, (index, step) in enumerate(zip(op["index"], op["view"].type.steps, strict=True)):
-            origin = self._times(self._number(index), step)
-            offset = ptx.pure(64, "mul.lo.s64", origin, self._wide(self._strides[axis]))
-            corner = ptx.pure(64, "mad.lo.s64", offset, self._itemsize, corner)
+        ptx, self._first = em.ptx, self.corner()
+        for axis, stride in enumerate(self._strides):
             own = em.threads.evaluate(layout.threads.then(coordinate(self._tile.shape, axis)))
-            starts.append(own)
             if axis in self._access.leading:
-                first, self._inside[axis] = self._ends(index, step, tensor.shape[axis], axis)
+                first, self._inside[axis] = self.ends(axis)
                 self._early[axis] = ptx.pure(32, "sub.s32", first, own)
             elif axis in self._access.guarded:
-                self._inside[axis] = self._overlap(index, step, tensor.shape[axis], axis)
+                self._inside[axis] = self.overlap(axis)
             if axis in self._inside:
                 self._room[axis] = ptx.pure(32, "sub.s32", self._inside[axis], own)
-        for axis, own in enumerate(starts):
             if own not in ptx.known:
-                own = ptx.pure(32, "mul.lo.s32", own, self._itemsize)
-                corner = self._advance(corner, self._strides[axis], own)
-        self._first = corner
+                distance = ptx.pure(32, "mul.lo.s32", own, self._itemsize)
+                self._first = self._advance(self._first, stride, distance)
 
     def vectors(self) -> Iterator[Spot]:
         """The vectors that lie wholly inside the tensor."""
@@ -104,43 +157,6 @@ class ViewWindow:
             for element in spot.elements[:-1]:
                 guard = ptx.both(self._guard(element), ptx.negate(spot.guard))
                 yield Spot([element], self._address(element), guard)
-
-    def _number(self, number: int | Value) -> Reg:
-        if isinstance(number, int):
-            return self._em.ptx.constant(64, number)
-        bits = number.tile.dtype.bits
-        return self._em.ptx.resize(self._em.scalar(number), bits, max(32, bits), signed=True)
-
-    def _wide(self, number: int | Value) -> Reg:
-        reg = self._number(number)
-        return self._em.ptx.resize(reg, width_of(reg), 64, signed=True)
-
-    def _times(self, index: Reg, step: int) -> Reg:
-        if width_of(index) == 32:
-            return self._em.ptx.pure(64, "mul.wide.s32", index, step)
-        return self._em.ptx.pure(64, "mul.lo.s64", index, step)
-
-    def _overlap(self, index: Value, step: int, extent: int | Value, axis: int) -> Reg:
-        """Read as unsigned, a negative index lies beyond any extent. A cap stops it wrapping."""
-        ptx, number, end = self._em.ptx, self._number(index), self._number(extent)
-        if width_of(number) != width_of(end):
-            number, end = self._wide(index), self._wide(extent)
-        width = width_of(end)
-        capped = ptx.pure(width, f"min.u{width}", number, -(-(1 << width - 1) // step))
-        origin = ptx.pure(width, f"mul.lo.s{width}", capped, step)
-        left = ptx.pure(width, f"sub.s{width}", end, ptx.pure(width, f"min.u{width}", origin, end))
-        return ptx.resize(ptx.pure(width, f"min.u{width}", left, self._tile.shape[axis]), width, 32)
-
-    def _ends(self, index: Value, step: int, extent: int | Value, axis: int) -> list[Reg]:
-        """Where in the tile the tensor begins and ends, for an index of either sign."""
-        ptx, size = self._em.ptx, self._tile.shape[axis]
-
-        def clamped(number: Reg, low: int, high: int) -> Reg:
-            return ptx.pure(64, "min.s64", ptx.pure(64, "max.s64", number, low), high)
-
-        begin = self._times(clamped(self._wide(index), -size, (1 << 62) // step), -step)
-        end = ptx.pure(64, "add.s64", begin, self._wide(extent))
-        return [ptx.resize(clamped(each, 0, size), 64, 32) for each in (begin, end)]
 
     def _advance(self, pointer: Reg, stride: int | Value, times: Reg) -> Reg:
         ptx, reg = self._em.ptx, self._number(stride)

@@ -95,6 +95,8 @@ def branch(em: Emitter, op: Op) -> None:
 
 @lowers(*LOOPS)
 def loop(em: Emitter, op: Op) -> None:
+    for value, layout in em.plan.layouts.ahead.get(op, ()):
+        em.fetch(value, layout)  # which remembers it
     with em.ptx.loop():
         _loop(em, op)
 

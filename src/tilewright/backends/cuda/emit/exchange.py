@@ -59,8 +59,11 @@ class Exchange:
                 for element in to.elements
             }
         shuffles = len(to.elements) << picked.bit_count()
-        if _stays(source.warps, to.warps) and (picked == 0 or shuffles <= _FEW_SHUFFLES):
-            return self._shuffle(tile, source, to, picked)
+        if _stays(source.warps, to.warps):
+            if picked.bit_count() == 1 and source.threads.reach & to.registers:
+                return self._trade(tile, dtype, source, to)
+            if picked == 0 or shuffles <= _FEW_SHUFFLES:
+                return self._shuffle(tile, source, to, picked)
         return self.through_memory(tile, dtype, source, to)
 
     def halve(
@@ -84,6 +87,41 @@ class Exchange:
             )
 
         return {element: fetch(element) for element in to.elements}
+
+    def _trade(self, tile: Fragment, dtype: ElementType, source: Layout, to: Layout) -> Fragment:
+        """One bit goes from registers to lanes, and another comes back, at a shuffle for a word.
+
+        Of each pair of words, lanes first send the one in which the two bits agree, then the other.
+        """
+        ptx, threads = self.ptx, self.threads
+        picked = to.threads.reach & source.registers
+        gained = bits_of(source.threads.reach & to.registers)[0]
+        packed = bits_of(source.registers & to.registers)[: log2(max(1, 4 // dtype.nbytes))]
+        lane_of = Linear.gathering(source.lanes, source.size)
+        agreeing = Linear(tuple(bit ^ gained * (bit == picked) for bit in to.threads.images))
+        lanes, together = threads.evaluate(agreeing.then(lane_of)), span(packed)
+
+        def crossed(layout: Layout, bit: int, pair: Sequence[Reg]) -> list[Reg]:
+            has_bit = threads.holding(layout, bit, bit)
+            assert has_bit, "lanes differ in both bits"
+            return [ptx.select(has_bit, *pair[::-1]), ptx.select(has_bit, *pair)]
+
+        result: Fragment = {}
+        for first in combinations(to.registers & ~union([gained, *packed])):
+            own = first & source.registers
+            pair = [
+                to_words(ptx, [tile[own | bit | e] for e in together], dtype)[0]
+                for bit in (0, picked)
+            ]
+            received = [
+                threads.shuffle(word, "idx", ptx.pure(32, "xor.b32", lanes, lane_of(first | bit)))
+                for word, bit in zip(crossed(source, gained, pair), (0, gained), strict=True)
+            ]
+            for word, bit in zip(crossed(to, picked, received), (0, gained), strict=True):
+                regs = from_words(ptx, [word], dtype, len(together))
+                note_bytes(ptx, [word], regs)
+                result.update(zip((first | bit | e for e in together), regs, strict=True))
+        return result
 
     def through_memory(
         self, tile: Fragment, dtype: ElementType, source: Layout, to: Layout, flipped: int = 0
@@ -120,15 +158,12 @@ class Exchange:
         guard = ptx.both(self.threads.owning(layout), self.threads.holding(layout, mask, part))
         part &= layout.registers
         together = _vector_bits(place, free)
-        if (
-            guard is None
-            and self.target.stmatrix
-            and (matrices := _better(layout, place, free, ()))
-        ):
+        by_warps = all(lane & ~mask for lane in layout.lanes)  # so lanes agree on the guard
+        if by_warps and self.target.stmatrix and (matrices := _better(layout, place, free, ())):
             for first in combinations(free & ~union(matrices.bits)):
                 words = to_words(ptx, [tile[part | first | e] for e in span(matrices.bits)], dtype)
                 at = self.address(place, matrices.rows, first)
-                ptx.emit(f"stmatrix.{matrices.suffix}", at, vector(words))
+                ptx.emit(f"stmatrix.{matrices.suffix}", at, vector(words), guard=guard)
             return
         suffix = word_shape(dtype, 1 << len(together))[2]
         for first in combinations(free & ~union(together)):

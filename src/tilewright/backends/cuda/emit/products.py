@@ -81,7 +81,7 @@ def _read_slab(
 @lowers(tw.STAGE)
 def stage(em: Emitter, op: Op) -> None:
     source, panels = op["source"], Panels(op.result.tile, op["axis"])
-    layout = em.plan.layouts[source]
+    layout = em.plan.layouts.working.get(op, em.plan.layouts[source])
     tile = em.fetch(source, layout)
     buffer = em.shared.allocate(panels.nbytes, PANEL_ALIGNMENT)
     place = InShared(em.shared.address(buffer), panels.offsets, source.tile.dtype)

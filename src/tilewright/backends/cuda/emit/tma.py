@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tilewright.backends.cuda.emit.addressing import ViewTile
 from tilewright.backends.cuda.emit.emitter import Emitter
 from tilewright.backends.cuda.emit.exchange import InShared
 from tilewright.backends.cuda.emit.ptx import Ptx, Reg, address, vector
@@ -20,7 +21,7 @@ from tilewright.backends.cuda.layout import (
 from tilewright.backends.cuda.plan.schedule import OUTBOX_BYTES
 from tilewright.backends.cuda.swizzle import PANEL_ALIGNMENT, Panels
 from tilewright.backends.cuda.targets import WARP
-from tilewright.backends.cuda.tensor_maps import MapRecipe
+from tilewright.backends.cuda.tensor_maps import ROAMING_AXES, ROAMING_ORIGIN, MapRecipe, roams
 from tilewright.ir import Op, Value
 from tilewright.ir.structure import LOOPS
 from tilewright.ir.types import TileType, TileViewType
@@ -45,10 +46,13 @@ class Boxes:
         assert recipe and isinstance(view.type, TileViewType), "the access plan has checked"
         if recipe not in em.maps:
             em.maps.append(recipe)
-        corner = [
-            _coordinate(em, index[axis], view.type.steps[axis], panels.tile.shape[axis])
-            for axis in panels.axes
-        ]
+        if roams(view, em.entry.params):
+            corner = _roaming_corner(em, ViewTile(em, view, index), panels)
+        else:
+            steps, shape = view.type.steps, panels.tile.shape
+            corner = [
+                _coordinate(em, index[axis], steps[axis], shape[axis]) for axis in panels.axes
+            ]
         return cls(em.ptx, map_address(em.ptx, em.maps.index(recipe)), corner)
 
     def moved(self, across: Reg | int, down: Reg | int) -> Boxes:
@@ -150,6 +154,23 @@ def _coordinate(em: Emitter, index: Value, step: int, extent: int) -> Reg:
         number = ptx.pure(width, f"max.s{width}", number, -extent)
     bounded = ptx.pure(width, f"min.{'s' if step < extent else 'u'}{width}", number, furthest)
     return ptx.pure(32, "mul.lo.s32", ptx.resize(bounded, width, 32), step)
+
+
+def _roaming_corner(em: Emitter, tile: ViewTile, panels: Panels) -> list[Reg]:
+    """The columns and rows that lie outside the tensor, then the parts of an address."""
+    ptx, shape = em.ptx, panels.tile.shape
+    matrix = panels.axes[: 1 if panels.is_row else 2]
+    outside = {axis: ptx.pure(32, "sub.s32", shape[axis], tile.overlap(axis)) for axis in matrix}
+    across, down = (*outside.values(), ptx.constant(32, 0))[:2]
+    for axis in panels.axes[len(matrix) :]:
+        is_absent = ptx.pure(1, "setp.eq.u32", tile.overlap(axis), 0)
+        down = ptx.select(is_absent, ptx.constant(32, panels.rows), down)
+    offset = ptx.pure(64, "sub.s64", tile.corner(back=outside), ROAMING_ORIGIN)
+    parts = [
+        ptx.pure(32, "and.b32", ptx.resize(ptx.pure(64, "shr.u64", offset, first), 64, 32), mask)
+        for first, mask in ((first, (1 << count) - 1) for first, count in ROAMING_AXES)
+    ]
+    return [across, down, *parts]
 
 
 def map_parameter(place: int) -> str:

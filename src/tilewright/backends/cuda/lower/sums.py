@@ -8,9 +8,11 @@ and those are added up after the loop. That reassociates the sum.
 
 from __future__ import annotations
 
+from tilewright.backends.cuda import ops as tw
 from tilewright.backends.cuda.lower.editing import carry, home_of, inserting, replace_uses
 from tilewright.backends.cuda.plan.access import loops_with_products
-from tilewright.ir import Entry, Op, Value, constant, constant_of, emit, emit_op, ops, users
+from tilewright.backends.cuda.plan.reindexing import ONE_TO_ONE
+from tilewright.ir import Entry, Op, Trait, Value, constant, constant_of, emit, emit_op, ops, users
 from tilewright.ir.builder import broadcast, reshape
 from tilewright.ir.structure import carried, exits
 
@@ -33,6 +35,8 @@ def _defer(entry: Entry, loop: Op, place: int) -> dict[Value, Value]:
     if constant_of(loop["inits"][place]) != 0 or not (found := _recurrence(loop, place)):
         return {}
     factor, reduction = found
+    if not _is_made_from_a_product(reduction.operands[0]):
+        return {}
     rows, columns = reduction.operands[0].shape
     shares = Value(total.tile.with_shape((rows, _LANES)), name=total.name)
     with inserting(body, after=body.terminator["values"][place].producer):
@@ -69,6 +73,20 @@ def _recurrence(loop: Op, place: int) -> tuple[Value | None, Op] | None:
         reduction = reduction.operands[0].producer
     alone = used_by[addition.result] == [body.terminator]
     return (factor, reduction) if alone and reduction and _sums_rows(reduction) else None
+
+
+def _is_made_from_a_product(tile: Value) -> bool:
+    """So that it will lie as an accumulator does."""
+    pending, seen = [tile], {tile}
+    while pending:
+        if (op := pending.pop().producer) is None:
+            continue
+        if op.kind in tw.TENSOR_PRODUCTS or op.regions:
+            return True
+        if op.kind.has(Trait.ELEMENTWISE) or op.kind in ONE_TO_ONE:
+            pending += set(op.operands) - seen
+            seen.update(op.operands)
+    return False
 
 
 def _is_plain(op: Op, kind: object) -> bool:

@@ -128,6 +128,8 @@ def plan_accesses(entry: Entry, target: Target, remarks: list[Remark]) -> Access
                 refusal := _tma_refusal(op, access, facts, entry.params) or maps.add(op, copied)
             ):
                 plan[op] = replace(access, tile=copied.tile, panels=copied, tma=True)
+                if tensor_maps.roams(op["view"], entry.params):
+                    remarks.append(Remark(op.location, "the kernel tells TMA where the array is"))
                 continue
             remarks.append(Remark(op.location, f"no TMA: {refusal}"))
         if target.ampere and loop and op.kind in LOADS:
@@ -295,7 +297,8 @@ def _tma_refusal(op: Op, access: Access, facts: Facts, params: list[Value]) -> s
         return refusal
     if panels.rows * tile.shape[panels.axis] < tile.size:
         return "the tile is not one matrix"
-    if tile.rank > tensor_maps.MAX_RANK:
+    roams = tensor_maps.roams(op["view"], params)
+    if tile.rank > tensor_maps.MAX_RANK and not roams:
         return f"the array has more than {tensor_maps.MAX_RANK} axes"
     pitches = [facts.of(stride) for stride in tensor.strides]
     if pitches.pop(panels.axis).number != 1:
@@ -306,13 +309,25 @@ def _tma_refusal(op: Op, access: Access, facts: Facts, params: list[Value]) -> s
         return "the tile's address is not known to be a multiple of 16 bytes"
     if any(pitch.divisor < aligned for pitch in pitches):
         return "the row pitch is not a multiple of 16 bytes"
+    if roams and (refusal := _roaming_refusal(op, access, params)):
+        return refusal
     sizes = pitches + [facts.of(extent) for extent in tensor.shape]
+    if roams:  # its map has only the pitch of the rows
+        sizes = [] if panels.is_row else [facts.of(tensor.strides[panels.axes[1]])]
     if any(size.low < 1 or size.high >= 1 << 31 for size in sizes):
         return "an extent or a stride is not known to be positive and to fit 32 bits"
     if op.kind is ops.STORE_VIEW and facts.of(tensor.shape[panels.axis]).divisor < aligned:
         return "it would write past a row whose length is not a multiple of 16 bytes"
     if op.kind is ops.STORE_VIEW and access.leading:
         return "the tile may start before the array"  # which the hardware allows only of a load
-    if tensor_maps.MapRecipe.of(op["view"], panels, params, 1) is None:
-        return "the array's place and shape depend on more than the kernel's arguments"
+    return None
+
+
+def _roaming_refusal(op: Op, access: Access, params: list[Value]) -> str | None:
+    if tensor_maps.MapRecipe.of(op["view"], Panels(access.tile, access.axis), params, 1) is None:
+        return "the row pitch depends on more than the kernel's arguments"
+    if access.leading:
+        return "the tile may start before an array that only the kernel can locate"
+    if access.ragged:
+        return "only the kernel can locate the array, and its rows may not be multiples of 16 bytes"
     return None

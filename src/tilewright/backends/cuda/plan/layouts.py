@@ -7,18 +7,29 @@ one layout. Groups are settled from the largest down, each by the weightiest wis
 2. what a reduction leaves, or what a larger tile wants to be broadcast from, or was cut into;
 3. a load or store that wants its lanes side by side in memory, and its seams within threads.
 
-Whoever needs another layout converts, so any plan is right. Free tiles join no group.
+Of like wishes, that from the innermost loop wins. Whoever needs another layout converts, so any
+plan is right; a small tile is converted ahead of a loop. Free tiles join no group.
 """
 
 from __future__ import annotations
 
 import enum
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from tilewright.backends.cuda import mma, wgmma
 from tilewright.backends.cuda import ops as tw
-from tilewright.backends.cuda.layout import Layout, Linear, axis_bits, coalesced, patches, union
+from tilewright.backends.cuda.layout import (
+    Layout,
+    Linear,
+    axis_bits,
+    coalesced,
+    log2,
+    patches,
+    union,
+)
 from tilewright.backends.cuda.plan.access import Access, Accesses
 from tilewright.backends.cuda.plan.reindexing import (
     ONE_TO_ONE,
@@ -30,11 +41,12 @@ from tilewright.backends.cuda.plan.residence import find_residence, is_tile
 from tilewright.backends.cuda.plan.seams import Group, Seams, from_piece, seam
 from tilewright.backends.cuda.swizzle import VECTOR, crossing
 from tilewright.backends.cuda.targets import Target
-from tilewright.ir import Entry, Op, Trait, UnsupportedError, Value, ops
-from tilewright.ir.structure import carried, flows
+from tilewright.ir import Block, Entry, Op, Trait, UnsupportedError, Value, ops
+from tilewright.ir.structure import LOOPS, carried, flows
 
 _SECTOR = 32  # bytes; global memory moves no less
 _LEAST_VECTOR = 8  # bytes; no seam is worth narrower loads and stores
+_MOST_CONVERTED_AHEAD = 128  # bytes in a thread, for one loop
 
 
 class _Weight(enum.IntEnum):
@@ -45,12 +57,19 @@ class _Weight(enum.IntEnum):
     ACCUMULATOR = enum.auto()
 
 
+class _Wish(NamedTuple):
+    weight: _Weight
+    layout: Layout
+    depth: int = 0  # in loops
+
+
 @dataclass
 class Layouts:
     threads: int
     lazy: set[Value]
     planned: dict[Value, Layout] = field(default_factory=dict)
-    working: dict[Op, Layout] = field(default_factory=dict)  # in which an access touches memory
+    working: dict[Op, Layout] = field(default_factory=dict)  # in which an op touches memory
+    ahead: dict[Op, list[tuple[Value, Layout]]] = field(default_factory=dict)  # of each loop
 
     def __getitem__(self, value: Value) -> Layout:
         if value not in self.planned:
@@ -74,10 +93,14 @@ class _Planner:
         self.plan = Layouts(threads, self.residence.lazy)
         self.ops = list(entry.body.walk())
         self.links: dict[Value, list[tuple[Value, Linear]]] = defaultdict(list)
-        self.wishes: dict[Value, list[tuple[_Weight, Layout]]] = defaultdict(list)
+        self.wishes: dict[Value, list[_Wish]] = defaultdict(list)
         self.touched: dict[Value, list[Access]] = defaultdict(list)
+        self.reduced = {op.operands[0]: op["dim"] for op in self.ops if op.kind is ops.REDUCE}
         self.seams = Seams(self.ops, self._group)
-        self.asked: set[tuple[Value, Layout]] = set()
+        self.asked: set[tuple[Value, Layout, tuple[Op, ...]]] = set()
+        self.around = dict(_loops_around(entry.body, ()))
+        self.loops: tuple[Op, ...] = ()  # around the op that is asking
+        self.wanted: dict[Op, dict[tuple[Value, Layout], None]] = defaultdict(dict)  # by each loop
 
     def solve(self) -> Layouts:
         by_size: dict[int, list[Op]] = defaultdict(list)
@@ -98,7 +121,18 @@ class _Planner:
                 self._pass_down(op, size)
         for op in reversed(self.ops):  # a loop's body comes before the loop
             self._finish(op)
+        self.plan.ahead = {loop: self._affordable(tiles) for loop, tiles in self.wanted.items()}
         return self.plan
+
+    def _affordable(self, wanted: Iterable[tuple[Value, Layout]]) -> list[tuple[Value, Layout]]:
+        """The conversions whose results a loop can keep in registers."""
+        chosen, room = [], _MOST_CONVERTED_AHEAD
+        for value, layout in wanted:
+            nbytes = len(layout.elements) * max(4, value.tile.dtype.nbytes)
+            if layout != self.plan[value] and nbytes <= room:
+                chosen.append((value, layout))
+                room -= nbytes
+        return chosen
 
     def _is_member(self, value: Value) -> bool:
         apart = value in self.residence.free or value in self.residence.shared
@@ -125,12 +159,14 @@ class _Planner:
         elif op.kind in tw.PRODUCTS:
             self._link(op["acc"], op.result)
             weight = _Weight.OPERAND if op.kind is tw.PRODUCT else _Weight.ACCUMULATOR
-            self.wishes[op.result].append((weight, self._sums_layout(op)))
+            self.wishes[op.result].append(_Wish(weight, self._sums_layout(op)))
             if lhs := self._left_operand_layout(op):
-                self.wishes[op["lhs"]].append((_Weight.OPERAND, lhs))
+                self.wishes[op["lhs"]].append(_Wish(_Weight.OPERAND, lhs))
         elif op.kind is tw.STAGE and (ring_axis := self._axis_in_ring(op["source"])) is not None:
             layout = crossing(op.result.tile, ring_axis, op["axis"], self.threads)
-            self.wishes[op["source"]].append((_Weight.BROADCAST, layout))
+            self.wishes[op["source"]].append(_Wish(_Weight.BROADCAST, layout))
+            if op["source"] in self.residence.shared:  # it is in no group, and is read as wished
+                self.plan.working[op] = layout
         for source, destination in flows(op):
             self._link(source, destination)
         if op in self.accesses and op.kind not in tw.COPIES:
@@ -164,7 +200,7 @@ class _Planner:
     def _settle(self, seed: Value) -> None:
         """Give a layout to the whole group of `seed`."""
         group = self._group(seed)
-        wishes = [(weight, v, layout) for v in group for weight, layout in self.wishes[v]]
+        wishes = [((w.weight, w.depth), v, w.layout) for v in group for w in self.wishes[v]]
         touches = [(v, access) for v in group for access in self.touched[v]]
         if wishes:
             _, value, layout = max(wishes, key=lambda wish: wish[0])
@@ -174,8 +210,8 @@ class _Planner:
             runs = [(_first_step(group[v], other), other.width) for v, other in touches]
             width = min(width for step, width in runs if step == _first_step(group[value], access))
             layout = self._seamless(value, replace(access, width=width), is_made=True)
-        elif rejoined := self._as_it_was_cut(group):
-            value, layout = rejoined
+        elif found := self._as_it_was_cut(group) or self._to_be_reduced(group):
+            value, layout = found
         else:
             widest = Access(seed.tile, seed.tile.rank - 1, VECTOR // seed.tile.dtype.nbytes)
             value, layout = seed, self._seamless(seed, widest, is_made=False)
@@ -202,6 +238,16 @@ class _Planner:
                         return join.result, Layout(join.result.tile.size, threads)
         return None
 
+    def _to_be_reduced(self, group: Group) -> tuple[Value, Layout] | None:
+        """A ring's tile can be read in any layout, so let a thread have what it will combine."""
+        for value in (value for value in group if value in self.reduced):
+            if (axis := self._axis_in_ring(value)) is not None:
+                vector = axis_bits(value.shape, axis)[: log2(VECTOR // value.tile.dtype.nbytes)]
+                bits = dict.fromkeys([*vector, *axis_bits(value.shape, self.reduced[value])])
+                kept = union(list(bits)[: log2(max(1, value.tile.size // self.threads))])
+                return value, coalesced(value.shape, axis, 1, self.threads, kept)
+        return None
+
     def _layout_of_piece(self, cut: Op) -> Layout | None:
         """If each thread has its share of it already."""
         whole = self.plan.planned.get(cut["source"])
@@ -221,6 +267,7 @@ class _Planner:
 
     def _pass_down(self, op: Op, size: int) -> None:
         """Now that tiles of `size` are settled, tell smaller ones what the op wants of them."""
+        self.loops = self.around[op]
         if op in self.accesses:
             layout = self.plan.working[op] = self._working_layout(op)
             for operand in filter(is_tile, op.operands):
@@ -228,7 +275,7 @@ class _Planner:
         elif op.kind is ops.REDUCE and op.operands[0].tile.size == size:
             source = op.operands[0]
             drop = Linear.dropping(union(axis_bits(source.shape, op["dim"])), size)
-            self.wishes[op.result].append((_Weight.REDUCTION, self.plan[source].mapped(drop)))
+            self.wishes[op.result].append(_Wish(_Weight.REDUCTION, self.plan[source].mapped(drop)))
             self._ask(source, self.plan[source])
         elif op.kind is ops.EXTRACT and op["source"].tile.size == size > op.result.tile.size:
             self._pass_to_piece(op)
@@ -243,7 +290,7 @@ class _Planner:
         """A piece may stay where it is, unless that would put a seam between threads."""
         piece = self._layout_of_piece(op) if is_tile(op.result) else None
         if piece and not union(self.seams.of(op.result)) & piece.threads.reach:
-            self.wishes[op.result].append((_Weight.PIECE, piece))
+            self.wishes[op.result].append(_Wish(_Weight.PIECE, piece))
 
     def _ask_operands(self, op: Op, layout: Layout) -> None:
         if op.kind in (*ONE_TO_ONE, ops.BROADCAST, ops.CAT):
@@ -257,9 +304,12 @@ class _Planner:
 
     def _ask(self, value: Value, layout: Layout) -> None:
         if value not in self.residence.free:
-            self.wishes[value].append((_Weight.BROADCAST, layout))
-        elif value.producer and (value, layout) not in self.asked:
-            self.asked.add((value, layout))
+            self.wishes[value].append(_Wish(_Weight.BROADCAST, layout, len(self.loops)))
+            root = root_of(value)
+            if self._is_member(root) and (entered := self.loops[len(self.around[root]) :]):
+                self.wanted[entered[0]][root, layout.mapped(root_element(value))] = None
+        elif value.producer and (value, layout, self.loops) not in self.asked:
+            self.asked.add((value, layout, self.loops))
             self._ask_operands(value.producer, layout)
 
     def _working_layout(self, op: Op) -> Layout:
@@ -298,6 +348,18 @@ class _Planner:
                     planned[tile] = Layout.over(tile.tile.size, (), self.threads)
         elif op in self.accesses and op not in self.plan.working:
             self.plan.working[op] = self._working_layout(op)
+
+
+def _loops_around(
+    block: Block, loops: tuple[Op, ...]
+) -> Iterator[tuple[Op | Value, tuple[Op, ...]]]:
+    """For each op and value of the block, at any depth. The outermost comes first."""
+    yield from ((param, loops) for param in block.params)
+    for op in block.ops:
+        yield op, loops
+        yield from ((result, loops) for result in op.results)
+        for region in op.regions:
+            yield from _loops_around(region, (*loops, op) if op.kind in LOOPS else loops)
 
 
 def _tiles_of(op: Op, *, used: bool = True) -> list[Value]:

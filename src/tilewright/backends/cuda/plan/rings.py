@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from tilewright.backends.cuda import ops as tw
@@ -33,6 +33,7 @@ class Ring:
     nbytes: int = 0  # of a stage
     stages: int = 1
     by_loader: bool = False
+    indices: list[Op] = field(default_factory=list)  # loads that locate its own, a trip earlier
 
     def __str__(self) -> str:
         tiles = ", ".join(str(load.result.type) for load in self.loads)

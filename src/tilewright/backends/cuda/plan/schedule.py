@@ -35,6 +35,7 @@ OUTBOX_BYTES = 2048  # what a warp hands to one TMA store
 _ELEMENTS_PER_THREAD = (4, 32)  # the least worth a thread, and the most before more are added
 _MOST_WORDS = 232  # that a thread with no products should hold at once
 _ACCUMULATORS_PER_THREAD = 128
+_LARGEST_FOR_ONE_WARP = 512  # elements of a tile; more warps would repeat each other's products
 _MOST_PRODUCT_THREADS = 512  # on a multiprocessor; more would have under 128 registers each
 _STAGES = {True: (3, 6), False: (2, 4)}  # fewest and most, by whether products stay in flight
 _SHARED_SLACK = 1024  # for mbarriers and small scratch
@@ -66,8 +67,13 @@ class Schedule:
     def next_caution(self) -> int:
         """The least `Choices.caution` that would free some registers, or 0 if none would."""
         crowded = self.capped and self.team.blocks > 1
-        bold = crowded, self.held or self.prefetched, self.team.loader or self.rotated
+        bold = crowded, self.held or self._early_loads, self.team.loader or self.rotated
         return next((level for level, taken in enumerate(bold, 1) if taken), 0)
+
+    @property
+    def _early_loads(self) -> list[Op]:
+        indices = (ring.indices for ring in self.rings)
+        return list(dict.fromkeys(itertools.chain(*self.prefetched.values(), *indices)))
 
     def remarks(self, kernel: Location | None) -> list[Remark]:
         team, loader = self.team, " and a loader" * self.team.loader
@@ -81,7 +87,7 @@ class Schedule:
             found.append(Remark(op.location, "the loop is rotated: this product runs a trip late"))
         for op in self.held:
             found.append(Remark(op.location, "the left operand stays in registers for the loop"))
-        for op in itertools.chain(*self.prefetched.values()):
+        for op in self._early_loads:
             found.append(Remark(op.location, "loaded into registers a trip early"))
         return found
 
@@ -152,6 +158,8 @@ class _Scheduler:
             need = self._need(team) + wgmma.SPARE_REGISTERS * (not self.products)
             room = min(_MOST_PREFETCHED_WORDS[multiplies], schedule.registers - need)
             schedule.prefetched = self._choose_prefetches(room * team.threads)
+            for ring in self.rings:
+                ring.indices = self._choose_indices(ring, team)
         return schedule
 
     def _choose_team(self) -> tuple[Team, bool]:
@@ -239,7 +247,10 @@ class _Scheduler:
         tiles = [value for value in values if is_tile(value) and value not in self.residence.shared]
         largest = max((value.tile.size for value in tiles), default=1)
         if self.products:
-            return _product_threads(self.products)
+            by_warps = all(op.kind is tw.MMA for op in self.products)
+            operands = (tile.tile.size for op in self.products for tile in op.operands)
+            is_small = by_warps and max(largest, *operands) <= _LARGEST_FOR_ONE_WARP
+            return WARP if is_small else _product_threads(self.products)
         if self.choices.merge and is_mergeable(self.entry, self.accesses):
             return WARP
         fewest, most = _ELEMENTS_PER_THREAD
@@ -276,6 +287,14 @@ class _Scheduler:
             enough &= room // stage_bytes >= fewest
             ring.stages = max(1, min(room // stage_bytes, self.choices.stages or most))
         return enough
+
+    def _choose_indices(self, ring: Ring, team: Team) -> list[Op]:
+        """Threads that compute must not wait for what tells them where to fill a ring from."""
+        if not ring.loop or ring.by_loader or ring.stages == 1:
+            return []
+        codes = (address_code(ring.loop, load, self.accesses) or () for load in ring.loads)
+        loads = dict.fromkeys(op for code in codes for op in code if op.kind in LOADS)
+        return list(loads) if all(op.result.tile.size <= team.threads for op in loads) else []
 
     def _choose_prefetches(self, words: int) -> dict[Op, list[Op]]:
         """The loads of innermost loops that no ring serves, as far as `words` of registers go."""
