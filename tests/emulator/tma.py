@@ -78,6 +78,7 @@ class Box:
         self.inside = ((positions >= 0) & (positions < limits)).all(axis=0)
         positions = positions[:, self.inside]
         self.valid_bytes = np.minimum(limits[0] - positions[0], CHUNK)
+        self.touched = None if self.inside.all() else tensor_map.address
         self.in_global = tensor_map.address + np.array([1, *tensor_map.strides]) @ positions
         self.in_shared = swizzled(start + CHUNK * np.arange(len(self.inside)), swizzle)
 
@@ -94,6 +95,9 @@ def to_tf32(chunks):
 
 
 def load_box(block, instruction, issuer, box, signal):
+    """Measured on an H200: for what lies outside, the map's own address must be mapped."""
+    if box.touched is not None:
+        block.memory["global"].region(box.touched)
     mbarrier, known = (
         find_mbarrier(block, instruction, issuer, signal),
         block.clocks.release(issuer),

@@ -106,3 +106,16 @@ def rows_gathered_then_weighed_and_scattered():
     a, b, weights, out = whole(128, 192), whole(192, 64), whole(128, dtype=F32), blank(128, 64)
     expected = (np.matmul(*exact(a, b)) + 3 * weights[:, None]) * weights[:, None]
     return Case(kernel, (1,), (a, b, rows, weights, out), out, expected)
+
+
+@case
+def two_trips():
+    @ct.kernel
+    def kernel(a, b, out):
+        acc = ct.zeros((64, 64), ct.float32)
+        for k in range(2):
+            acc = ct.mma(ct.load(a, (0, k), (64, 64)), ct.load(b, (k, 0), (64, 64)), acc)
+        ct.store(out, (0, 0), acc)
+
+    a, b, out = whole(64, 128), whole(128, 64), blank(64, 64)
+    return Case(kernel, (1,), (a, b, out), out, np.matmul(*exact(a, b)))

@@ -3,6 +3,9 @@
 Where only the kernel knows an array's place or shape, it gets a *roaming* map. That describes one
 tile, with two more axes that step through all of memory, so that coordinates spell out an address.
 A tile with n rows outside the array is copied from row n of a tile that starts n rows earlier.
+
+For what lies outside, an H100 still touches the map's own address. So that must be mapped memory:
+the steps start from an *anchor* among the parameters, and wrap round at 64 bits.
 """
 
 from __future__ import annotations
@@ -23,11 +26,13 @@ from tilewright.ir.types import I1, I64, PointerType, ScalarType
 MAX_RANK = 5
 ALIGNMENT = 16  # bytes, of the base and of each stride
 
-ROAMING_ORIGIN = ALIGNMENT  # the driver takes no null address
-ROAMING_AXES = ((4, 30), (34, 23))  # of an address's bits: the first that each gives, and how many
+ROAMING_AXES = (4, 34)  # the first of the bits of an address that each gives
+ROAMING_EXTENT = 1 << 30
 
 _MAX_DEPTH = 24
+_MOST_ANCHORS = 8
 _UNCHANGING = (ops.ASSUME, ops.EXTI, ops.PTR_TO_PTR)
+_LEADING_ON = (*_UNCHANGING, ops.OFFSET, ops.RESHAPE, ops.INT_TO_PTR, ops.LOAD_PTR)
 _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "addi": operator.add,
     "subi": operator.sub,
@@ -93,6 +98,30 @@ def roams(view: Value, params: list[Value]) -> bool:
     return any(express(part, params) is None for part in parts)
 
 
+def anchors(view: Value, params: list[Value]) -> list[Value]:
+    """The parameter that leads to the view, if one does, then others in case its array is empty."""
+    pointer = tensor_of(view).base
+    while op := pointer.producer:
+        if op.kind is ops.LOAD_VIEW:
+            pointer = tensor_of(op["view"]).base
+        elif op.kind in _LEADING_ON and not (op.kind is ops.LOAD_PTR and op["mask"]):
+            pointer = op.operands[0]
+        else:
+            return []
+    pointers = [param for param in params if isinstance(param.tile.dtype, PointerType)]
+    found = dict.fromkeys([pointer, *pointers]) if pointer in pointers else {}
+    return list(found)[:_MOST_ANCHORS]
+
+
+def _first_not_null(pointers: list[Value], params: list[Value]) -> Expression | None:
+    """Rounded down to be aligned."""
+    chosen: Expression = 0
+    for pointer in (Parameter(params.index(each)) for each in reversed(pointers)):
+        is_null = Arithmetic("subi", 1, Arithmetic("mini", pointer, 1, I64), I64)
+        chosen = Arithmetic("addi", pointer, Arithmetic("muli", is_null, chosen, I64), I64)
+    return Arithmetic("andi", chosen, -ALIGNMENT, I64) if pointers else None
+
+
 def _is_signed_arithmetic(op: Op) -> bool:
     known = op.kind in (*_UNCHANGING, ops.OFFSET) or op.kind.name in _ARITHMETIC
     return known and op.attrs.get("signedness") != "unsigned"
@@ -112,15 +141,15 @@ class MapRecipe:
     def of(cls, view: Value, panels: Panels, params: list[Value], rows: int) -> MapRecipe | None:
         """The map that copies so many rows of one panel of a view's tile."""
         tensor, order, dtype = tensor_of(view), panels.axes, panels.tile.number
-        base: int | Value = tensor.base
+        address = express(tensor.base, params)
         shape = [tensor.shape[axis] for axis in order]
         strides = [tensor.strides[axis] for axis in order[1:]]
         if roams(view, params):
-            base, pitch = ROAMING_ORIGIN, ALIGNMENT // dtype.nbytes if panels.is_row else strides[0]
-            shape = [panels.tile.shape[panels.axis], panels.rows]
-            shape += [1 << count for _, count in ROAMING_AXES]
-            strides = [pitch, *((1 << first) // dtype.nbytes for first, _ in ROAMING_AXES)]
-        parts = [express(part, params) for part in (base, *shape, *strides)]
+            address = _first_not_null(anchors(view, params), params)
+            shape = [panels.tile.shape[panels.axis], panels.rows, ROAMING_EXTENT, ROAMING_EXTENT]
+            pitch = ALIGNMENT // dtype.nbytes if panels.is_row else strides[0]
+            strides = [pitch, *((1 << first) // dtype.nbytes for first in ROAMING_AXES)]
+        parts = [address, *(express(part, params) for part in (*shape, *strides))]
         known = tuple(part for part in parts if part is not None)
         if len(known) < len(parts):
             return None

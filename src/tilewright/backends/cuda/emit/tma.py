@@ -21,7 +21,14 @@ from tilewright.backends.cuda.layout import (
 from tilewright.backends.cuda.plan.schedule import OUTBOX_BYTES
 from tilewright.backends.cuda.swizzle import PANEL_ALIGNMENT, Panels
 from tilewright.backends.cuda.targets import WARP
-from tilewright.backends.cuda.tensor_maps import ROAMING_AXES, ROAMING_ORIGIN, MapRecipe, roams
+from tilewright.backends.cuda.tensor_maps import (
+    ALIGNMENT,
+    ROAMING_AXES,
+    ROAMING_EXTENT,
+    MapRecipe,
+    anchors,
+    roams,
+)
 from tilewright.ir import Op, Value
 from tilewright.ir.structure import LOOPS
 from tilewright.ir.types import TileType, TileViewType
@@ -47,7 +54,7 @@ class Boxes:
         if recipe not in em.maps:
             em.maps.append(recipe)
         if roams(view, em.entry.params):
-            corner = _roaming_corner(em, ViewTile(em, view, index), panels)
+            corner = _roaming_corner(em, view, index, panels)
         else:
             steps, shape = view.type.steps, panels.tile.shape
             corner = [
@@ -156,21 +163,26 @@ def _coordinate(em: Emitter, index: Value, step: int, extent: int) -> Reg:
     return ptx.pure(32, "mul.lo.s32", ptx.resize(bounded, width, 32), step)
 
 
-def _roaming_corner(em: Emitter, tile: ViewTile, panels: Panels) -> list[Reg]:
+def _roaming_corner(em: Emitter, view: Value, index: Sequence[Value], panels: Panels) -> list[Reg]:
     """The columns and rows that lie outside the tensor, then the parts of an address."""
-    ptx, shape = em.ptx, panels.tile.shape
+    ptx, shape, tile = em.ptx, panels.tile.shape, ViewTile(em, view, index)
     matrix = panels.axes[: 1 if panels.is_row else 2]
     outside = {axis: ptx.pure(32, "sub.s32", shape[axis], tile.overlap(axis)) for axis in matrix}
     across, down = (*outside.values(), ptx.constant(32, 0))[:2]
     for axis in panels.axes[len(matrix) :]:
         is_absent = ptx.pure(1, "setp.eq.u32", tile.overlap(axis), 0)
         down = ptx.select(is_absent, ptx.constant(32, panels.rows), down)
-    offset = ptx.pure(64, "sub.s64", tile.corner(back=outside), ROAMING_ORIGIN)
-    parts = [
-        ptx.pure(32, "and.b32", ptx.resize(ptx.pure(64, "shr.u64", offset, first), 64, 32), mask)
-        for first, mask in ((first, (1 << count) - 1) for first, count in ROAMING_AXES)
-    ]
-    return [across, down, *parts]
+    offset = ptx.pure(64, "sub.s64", tile.corner(back=outside), _anchor(em, view))
+    parts = (ptx.resize(ptx.pure(64, "shr.u64", offset, first), 64, 32) for first in ROAMING_AXES)
+    return [across, down, *(ptx.pure(32, "and.b32", part, ROAMING_EXTENT - 1) for part in parts)]
+
+
+def _anchor(em: Emitter, view: Value) -> Reg:
+    """The address in a roaming map, as its recipe has it."""
+    ptx, chosen = em.ptx, em.ptx.constant(64, 0)
+    for pointer in map(em.scalar, reversed(anchors(view, em.entry.params))):
+        chosen = ptx.select(ptx.pure(1, "setp.ne.u64", pointer, 0), pointer, chosen)
+    return ptx.pure(64, "and.b64", chosen, -ALIGNMENT)
 
 
 def map_parameter(place: int) -> str:

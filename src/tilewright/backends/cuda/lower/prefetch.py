@@ -21,7 +21,10 @@ def prefetch(entry: Entry, loop: Op, loads: list[Op], accesses: Accesses) -> Non
     body, counter = loop.regions[0], loop.regions[0].params[0]
 
     def load_trip(trip: Value) -> list[Value]:
-        return load_for_trip(loop, loads, trip, accesses)
+        new = {counter: trip}
+        for load in loads:
+            emit_copies([*(address_code(loop, load, accesses) or ()), load], new, accesses)
+        return [new[load.result] for load in loads]
 
     with inserting(home_of(entry, loop), before=loop):
         unused = [constant(0, load.result.tile) for load in loads]
@@ -33,10 +36,3 @@ def prefetch(entry: Entry, loop: Op, loads: list[Op], accesses: Accesses) -> Non
     replace_uses(body, {load.result: param for load, param in zip(loads, params, strict=True)})
     for carried in zip(params, firsts, following, strict=True):
         carry(loop, *carried)
-
-
-def load_for_trip(loop: Op, loads: list[Op], trip: Value, accesses: Accesses) -> list[Value]:
-    new = {loop.regions[0].params[0]: trip}
-    for load in loads:
-        emit_copies([*(address_code(loop, load, accesses) or ()), load], new, accesses)
-    return [new[load.result] for load in loads]

@@ -22,7 +22,6 @@ from collections.abc import Iterator
 
 from tilewright.backends.cuda import ops as tw
 from tilewright.backends.cuda.lower.editing import (
-    branch,
     carry,
     differ,
     emit_copies,
@@ -32,7 +31,6 @@ from tilewright.backends.cuda.lower.editing import (
     trip_after,
     when,
 )
-from tilewright.backends.cuda.lower.prefetch import load_for_trip
 from tilewright.backends.cuda.plan.access import Accesses, address_code
 from tilewright.backends.cuda.plan.reindexing import VIEWS, source_of
 from tilewright.backends.cuda.plan.rings import Ring
@@ -125,34 +123,19 @@ class _Inserter:
             first = emit(ops.SELECT, has_trips(loop), start, loop["stop"])
             priming = Block.taking([scalar(I32), start.type])
             with building(priming):
-                emit_op(ops.CONTINUE, [self._fill_next(loop, priming.params[1], [])])
+                emit_op(ops.CONTINUE, [self._fill_next(loop, priming.params[1])])
             bounds = [constant(number, scalar(I32)) for number in (0, self.ring.stages - 1, 1)]
             primed = emit(ops.FOR, *bounds, [first], regions=[priming])
-            firsts = self._first_indices(loop, primed) if self.ring.indices else []
         lead, anchor = Value(start.type, name="lead"), self.ring.first_use
-        indices = [Value(load.result.type, name=load.result.name) for load in self.ring.indices]
         # Threads that wait to copy before they compute fall into step, and then all wait at once.
         late = self.lags or (not self.ring.tma and self.ring.stages > 2)
         with inserting(self.block, **({"after": released} if late else {"before": anchor})):
-            following = self._fill_next(loop, lead, indices)
-            trip = emit(ops.SELECT, differ(following, loop["stop"]), following, start)
-            later = load_for_trip(loop, self.ring.indices, trip, self.accesses)
-        for carried in zip([lead, *indices], [primed, *firsts], [following, *later], strict=True):
-            carry(loop, *carried)
+            following = self._fill_next(loop, lead)
+        carry(loop, lead, primed, following)
 
-    def _first_indices(self, loop: Op, lead: Value) -> list[Value]:
-        loads = self.ring.indices
-        return branch(
-            differ(lead, loop["stop"]),
-            lambda: load_for_trip(loop, loads, lead, self.accesses),
-            lambda: [constant(0, load.result.tile) for load in loads],
-        )
-
-    def _fill_next(self, loop: Op, lead: Value, indices: list[Value]) -> Value:
+    def _fill_next(self, loop: Op, lead: Value) -> Value:
         """Load trip `lead` if there is one, and return the lead after it."""
         new = {self.block.params[0]: lead}
-        for load, index in zip(self.ring.indices, indices, strict=False):
-            new.update(zip(load.results, [index, emit(ops.MAKE_TOKEN)], strict=True))
         with when(differ(lead, loop["stop"])):
             for load in self.ring.loads:
                 emit_copies(address_code(loop, load, self.accesses) or (), new, self.accesses)

@@ -324,6 +324,8 @@ def _tma_refusal(op: Op, access: Access, facts: Facts, params: list[Value]) -> s
 
 
 def _roaming_refusal(op: Op, access: Access, params: list[Value]) -> str | None:
+    if not tensor_maps.anchors(op["view"], params):
+        return "the array's address does not come from one of the kernel's arguments"
     if tensor_maps.MapRecipe.of(op["view"], Panels(access.tile, access.axis), params, 1) is None:
         return "the row pitch depends on more than the kernel's arguments"
     if access.leading:

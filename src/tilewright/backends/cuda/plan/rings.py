@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 from tilewright.backends.cuda import ops as tw
@@ -33,7 +33,6 @@ class Ring:
     nbytes: int = 0  # of a stage
     stages: int = 1
     by_loader: bool = False
-    indices: list[Op] = field(default_factory=list)  # loads that locate its own, a trip earlier
 
     def __str__(self) -> str:
         tiles = ", ".join(str(load.result.type) for load in self.loads)
@@ -139,9 +138,12 @@ def late_product(loop: Op, rings: list[Ring], used_by: Users) -> Op | None:
     """The last of a loop's products, if the next trip can start without it.
 
     Nothing in its own trip needs its result, and it has to itself what it reads in shared memory.
+    Products of bytes are too brief to be worth the registers, which more warps use better.
     """
     products, body = plain_products(loop), loop.regions[0]
     if len(products) < 2 or used_by[(late := products[-1]).result] != [body.terminator]:
+        return None
+    if late["lhs"].tile.dtype.bits == 8:
         return None
     for operand in late.operands:
         op = source_of(operand).producer

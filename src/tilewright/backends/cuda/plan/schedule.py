@@ -27,7 +27,7 @@ from tilewright.backends.cuda.plan.rings import (
 )
 from tilewright.backends.cuda.plan.teams import LOADER_REGISTERS, Team
 from tilewright.backends.cuda.targets import MAX_THREADS, WARP, WARPGROUP, Target
-from tilewright.ir import Entry, Location, Op, Value, ops, users
+from tilewright.ir import Entry, Location, Op, Value, constant_of, ops, users
 from tilewright.ir.structure import LOOPS
 from tilewright.passes.foreign import sees_the_block
 
@@ -67,13 +67,8 @@ class Schedule:
     def next_caution(self) -> int:
         """The least `Choices.caution` that would free some registers, or 0 if none would."""
         crowded = self.capped and self.team.blocks > 1
-        bold = crowded, self.held or self._early_loads, self.team.loader or self.rotated
+        bold = crowded, self.held or self.prefetched, self.team.loader or self.rotated
         return next((level for level, taken in enumerate(bold, 1) if taken), 0)
-
-    @property
-    def _early_loads(self) -> list[Op]:
-        indices = (ring.indices for ring in self.rings)
-        return list(dict.fromkeys(itertools.chain(*self.prefetched.values(), *indices)))
 
     def remarks(self, kernel: Location | None) -> list[Remark]:
         team, loader = self.team, " and a loader" * self.team.loader
@@ -87,7 +82,7 @@ class Schedule:
             found.append(Remark(op.location, "the loop is rotated: this product runs a trip late"))
         for op in self.held:
             found.append(Remark(op.location, "the left operand stays in registers for the loop"))
-        for op in self._early_loads:
+        for op in itertools.chain(*self.prefetched.values()):
             found.append(Remark(op.location, "loaded into registers a trip early"))
         return found
 
@@ -131,6 +126,7 @@ class _Scheduler:
         copied = {load.result for ring in self.rings for load in ring.loads}
         self.residence = find_residence(entry, copied)
         self.words = max(peak_words(entry.body, self.residence).values())
+        self.outermost = set(entry.body.ops)
         outer = {ring.loop for ring in self.rings if ring.loop}
         self.innermost = {op for op in outer if op and outer.isdisjoint(op.regions[0].walk())}
 
@@ -158,8 +154,6 @@ class _Scheduler:
             need = self._need(team) + wgmma.SPARE_REGISTERS * (not self.products)
             room = min(_MOST_PREFETCHED_WORDS[multiplies], schedule.registers - need)
             schedule.prefetched = self._choose_prefetches(room * team.threads)
-            for ring in self.rings:
-                ring.indices = self._choose_indices(ring, team)
         return schedule
 
     def _choose_team(self) -> tuple[Team, bool]:
@@ -184,16 +178,15 @@ class _Scheduler:
         loaders = [False, True] if loads and not watched else [False]
         options = itertools.product(counts, loaders, [False, True] if self.late else [False])
         teams = [Team(self.target, threads, *option) for option in options]
+        inner = [ring for ring in self.rings if ring.loop in self.innermost]
+        accumulating = bool(self.summed) and not self.late
+        copying = not all(ring.tma for ring in inner)
 
         def rank(team: Team) -> tuple[object, ...]:
             wishes = (self.choices.loader, team.loader), (self.choices.rotate, team.rotated)
             granted = sum(wish == actual for wish, actual in wishes)
-            starved = sum(
-                ring.detachable and not (ring.ahead or team.loader)
-                for ring in self.rings
-                if ring.loop in self.innermost
-            )
-            return granted, -starved, team.promise(accumulating=bool(self.summed) and not self.late)
+            starved = sum(ring.detachable and not (ring.ahead or team.loader) for ring in inner)
+            return granted, -starved, team.promise(accumulating=accumulating, copying=copying)
 
         return sorted((team for team in teams if not self._misfit(team)), key=rank, reverse=True)
 
@@ -284,17 +277,20 @@ class _Scheduler:
         enough = room >= 0
         for ring in deep:
             fewest, most = _STAGES[ring.loop in self.summed]
+            if not (ring.by_loader and team.blocks == 1):  # or it may run on into the next block
+                fewest, most = (min(n, self._most_fills(ring) or n) for n in (fewest, most))
             enough &= room // stage_bytes >= fewest
             ring.stages = max(1, min(room // stage_bytes, self.choices.stages or most))
         return enough
 
-    def _choose_indices(self, ring: Ring, team: Team) -> list[Op]:
-        """Threads that compute must not wait for what tells them where to fill a ring from."""
-        if not ring.loop or ring.by_loader or ring.stages == 1:
-            return []
-        codes = (address_code(ring.loop, load, self.accesses) or () for load in ring.loads)
-        loads = dict.fromkeys(op for code in codes for op in code if op.kind in LOADS)
-        return list(loads) if all(op.result.tile.size <= team.threads for op in loads) else []
+    def _most_fills(self, ring: Ring) -> int | None:
+        """In one block, if that is known."""
+        if not (ring.loop and ring.loop.kind is ops.FOR and ring.loop in self.outermost):
+            return None
+        start, stop, step = (constant_of(ring.loop[name]) for name in ("start", "stop", "step"))
+        if start is None or stop is None or not step:
+            return None
+        return max(0, int(-((start - stop) // step)))
 
     def _choose_prefetches(self, words: int) -> dict[Op, list[Op]]:
         """The loads of innermost loops that no ring serves, as far as `words` of registers go."""

@@ -42,9 +42,13 @@ class Team:
         pool = self.first_registers * self.launched - of_loader * WARPGROUP
         return max(self.first_registers, min(_MOST_BESIDE_A_LOADER, pool // self.threads // 8 * 8))
 
-    def promise(self, *, accumulating: bool) -> tuple[float, int]:
-        """Greater is better. Of two teams that are as busy, more blocks hide more latency."""
+    def promise(self, *, accumulating: bool, copying: bool) -> tuple[float, int, bool]:
+        """Greater is better. Of two teams that are as busy, more blocks hide more latency.
+
+        A loader gains little where the other threads are still `copying` some of the tiles.
+        """
         turns = _BUSY_ROTATED if self.rotated else _BUSY_TAKING_TURNS
         busy = _BUSY_ACCUMULATING if accumulating else turns
         groups = min(len(busy), -(-self.threads * self.blocks // WARPGROUP))
-        return busy[groups - 1] + _LOADER_GAIN * self.loader, self.blocks
+        gain = _LOADER_GAIN * (self.loader and not copying)
+        return busy[groups - 1] + gain, self.blocks, self.loader
