@@ -97,7 +97,7 @@ def to_tf32(chunks):
 def load_box(block, instruction, issuer, box, signal):
     """Measured on an H200: for what lies outside, the map's own address must be mapped."""
     if box.touched is not None:
-        block.memory["global"].region(box.touched)
+        block.memory["global"].region(box.touched).check_bounds(box.touched, box.touched + 1)
     mbarrier, known = (
         find_mbarrier(block, instruction, issuer, signal),
         block.clocks.release(issuer),

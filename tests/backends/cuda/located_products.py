@@ -63,6 +63,13 @@ def stacks_that_end_early():
     return Case(kernel, (1,), (a, b, scales, np.array([2, 4], np.int32), out), out, expected)
 
 
+@case
+def segment_of_an_empty_array():
+    a, b, out = whole(0, 80), whole(80, 48), blank(0, 48)
+    bounds = np.zeros(2, np.int32)
+    return Case(_segments, (1,), (a, b, bounds, out, 64, ct.float16), b, b.copy())
+
+
 @ct.kernel
 def _paged(a, b, table, weights, out, pages: int):
     rows, acc = ct.arange(32, dtype=ct.int32), ct.zeros((64, 64), ct.float32)

@@ -414,7 +414,7 @@ def batched():
 
 
 @ct.kernel
-def _chain(q, k, v, out, TM: Int, TN: Int):
+def _chain(q, k, v, out, TM: Int, TN: Int, ADDED: ct.Constant[bool]):
     """Attention's shape, without its rounding."""
     i = ct.bid(0)
     queries, acc = ct.load(q, (i, 0), (TM, 32)), ct.zeros((TM, 64), ct.float32)
@@ -424,11 +424,15 @@ def _chain(q, k, v, out, TM: Int, TN: Int):
         scores = ct.mma(queries, keys, ct.zeros((TM, TN), ct.float32))
         peak = ct.maximum(peak, ct.max(scores, 1, keepdims=True))
         weights = (scores - peak).astype(v.dtype)
-        acc = ct.mma(weights, ct.load(v, (j, 0), (TN, 64)), acc * -1.0)
+        values, acc = ct.load(v, (j, 0), (TN, 64)), acc * -1.0
+        if ADDED:
+            acc += ct.mma(weights, values, ct.zeros((TM, 64), ct.float32))
+        else:
+            acc = ct.mma(weights, values, acc)
     ct.store(out, (i, 0), acc + peak)
 
 
-def chained(name, tm, tn):
+def chained(name, tm, tn, *, added=False):
     def make():
         q, k, v, out = whole(384, 32), whole(384, 32, seed=1), whole(384, 64), blank(384, 64)
         expected = np.zeros(out.shape)
@@ -439,11 +443,12 @@ def chained(name, tm, tn):
                 peak = np.maximum(peak, scores.max(1, keepdims=True))
                 acc = np.matmul(*exact(scores - peak, v[at : at + tn])) - acc
             expected[start : start + tm] = acc + peak
-        return Case(_chain, (384 // tm,), (q, k, v, out, tm, tn), out, expected)
+        return Case(_chain, (384 // tm,), (q, k, v, out, tm, tn, added), out, expected)
 
     CASES[name] = make
 
 
+chained("chain_added_afterwards", 128, 128, added=True)
 chained("chain", 64, 64)
 chained("chain_of_two_warpgroups", 128, 32)
 chained("chain_of_few_rows", 16, 128)

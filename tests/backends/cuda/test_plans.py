@@ -50,6 +50,7 @@ def remarks(name):
         ("float8_row_major", "summed as its transpose"),
         ("few_rows", "no wgmma: wgmma needs M"),
         ("masked_chain_of_large_tiles", "the loop is rotated"),
+        ("chain_added_afterwards", "the loop is rotated"),
         ("masked_chain_of_large_tiles", "the left operand stays in registers"),
         ("masked_chain", "the longest blocks along axis 0 start first"),
         ("impossible_hints", "blocks are persistent"),

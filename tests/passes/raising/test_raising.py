@@ -229,6 +229,23 @@ def test_a_tensor_that_no_block_reaches_need_not_suit_tma(backend, k, pitch):
     np.testing.assert_array_equal(out, np.matmul(*exact(x, x.T)) * (k == pitch))
 
 
+def test_no_tensor_map_starts_outside_its_array(backend):
+    """For the rows that a tile lacks, an H100 reads the map's own address."""
+
+    @triton.jit
+    def kernel(x, out, rows, step):
+        at = tl.arange(0, 64)
+        if tl.program_id(0) > 0:
+            first = x - step + tl.program_id(0) * step
+            tile = tl.load(first + at[:, None] * 64 + at[None, :], at[:, None] < rows, 0.0)
+            tl.store(out + at[:, None] * 64 + at[None, :], tl.dot(tile, tile))
+
+    x, out = whole(48, 64), blank(64, 64)
+    backend.launch((2,), kernel, (x, out, 48, 2**29))
+    padded = np.pad(x, ((0, 16), (0, 0)))
+    np.testing.assert_array_equal(out, np.matmul(*exact(padded, padded)))
+
+
 def test_the_conditions_of_an_unrolled_loop_do_not_pile_up():
     @triton.jit
     def kernel(x, step):

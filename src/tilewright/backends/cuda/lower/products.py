@@ -8,10 +8,12 @@ from tilewright.backends.cuda import ops as tw
 from tilewright.backends.cuda.lower.editing import blocks_of
 from tilewright.backends.cuda.targets import Target
 from tilewright.ir import Entry, Op, Value, constant, constant_of, emit, ops, users
+from tilewright.ir.structure import LOOPS
 from tilewright.ir.types import F16, F32, I32, ScalarType, scalar
 from tilewright.passes.rewrite import rewrite, rewrite_pass
 
 _OPERAND_BYTES = 64 * 1024  # the most that a plain product's operands take in shared memory
+_MOST_FACTORS = 4  # by which a running sum is seen to be scaled
 
 
 @dataclass(frozen=True)
@@ -42,19 +44,27 @@ def _sole_neighbours(entry: Entry) -> dict[Value, Op]:
 
 @rewrite(ops.ADDF)
 def _accumulate_in_place(op: Op, sole_user: dict[Value, Op]) -> Value | None:
-    """x + mma(a, b, 0) becomes mma(a, b, x), if x is a running sum. That reassociates it.
+    """x + mma(a, b, 0) becomes mma(a, b, x), if x is a running sum, scaled or not.
 
-    Not for 8-bit floats or narrow sums, where it would lose the very precision that was wanted.
+    That reassociates it, and so is not for 8-bit floats or narrow sums, where it would lose the
+    very precision that was wanted.
     """
     if op["rounding"] != "nearest_even" or op["flush_to_zero"] or op.result.tile.dtype.bits < 32:
         return None
     for total, other in (op.operands, op.operands[::-1]):
-        is_sum = other.producer is None or other.producer.kind is ops.MMAF
-        if is_sum and sole_user.get(total) is op and (product := total.producer):
+        if _is_a_sum(other) and sole_user.get(total) is op and (product := total.producer):
             lhs, rhs, acc = product.operands
             if constant_of(acc) == 0 and lhs.tile.dtype.bits > 8:
                 return emit(ops.MMAF, lhs, rhs, other, **product.attrs)
     return None
+
+
+def _is_a_sum(value: Value, factors: int = _MOST_FACTORS) -> bool:
+    """Whether it is zero, a product or a loop gives it, or it is a multiple of such a one."""
+    if (op := value.producer) is None or op.kind in (ops.MMAF, *LOOPS) or constant_of(value) == 0:
+        return True
+    scaled = op.operands if op.kind is ops.MULF and factors else ()
+    return any(_is_a_sum(each, factors - 1) for each in scaled)
 
 
 @rewrite(ops.MMAF, ops.MMAI)
