@@ -211,6 +211,21 @@ def test_a_tensor_map_may_take_arithmetic(tmp_path, load, launch):
     assert [256, 40] in [each[1] for each in ours.maps]
 
 
+def test_a_roaming_tensor_map_starts_at_its_array(tmp_path, load, launch):
+    @ct.kernel
+    def own_rows(a, b, c):
+        a = a.slice(0, ct.bid(0), 2 * ct.bid(0))
+        left = ct.load(a, (0, 0), (64, 64), padding_mode=ct.PaddingMode.ZERO)
+        ct.store(c, (0, 0), ct.matmul(left, ct.load(b, (0, 0), (64, 64))))
+
+    (ours, theirs), args = mocks(), product(512, 64, 64)
+    examples = [np.zeros((64, 64), np.float16) for _ in range(3)]
+    load(build(tmp_path, own_rows, examples, "sm_90"), ours)((1,), *args)
+    assert ours.launches == launch(theirs, (1,), own_rows, args)
+    assert ours.maps == theirs.maps
+    assert [144, 16, 2**34] in [each[2] for each in ours.maps]
+
+
 def test_every_kind_of_number_is_passed(tmp_path, load, launch):
     (ours, theirs), out = mocks(), OnGpu(np.float64, 16)
     library = build(tmp_path, kernels.write_numbers, (np.zeros(16), kernels.NUMBERS), "sm_90")

@@ -126,3 +126,25 @@ def two_trips():
 
     a, b, out = whole(64, 128), whole(128, 64), blank(64, 64)
     return Case(kernel, (1,), (a, b, out), out, np.matmul(*exact(a, b)))
+
+
+@case
+def chain_over_slices_that_start_empty():
+    """Rotation makes the first trip's slices constants, and hands the others' on to the next."""
+
+    @ct.kernel
+    def kernel(q, k, v, out):
+        queries, acc = ct.load(q, (0, 0), (128, 32)), ct.zeros((128, 128), ct.float32)
+        for j in range(4):
+            start, stop = 64 * j, 64 * j + 20 * j
+            keys = ct.load(k.slice(0, start, stop), (0, 0), (32, 64), order="F", padding_mode=ZERO)
+            weights = ct.mma(queries, keys, ct.zeros((128, 64), ct.float32)).astype(v.dtype)
+            values = ct.load(v.slice(0, start, stop), (0, 0), (64, 128), padding_mode=ZERO)
+            acc = ct.mma(weights, values, acc * -1.0)
+        ct.store(out, (0, 0), acc)
+
+    q, k, v, out = whole(128, 32), whole(256, 32), whole(256, 128), blank(128, 128)
+    expected = np.zeros(out.shape)
+    for rows in (slice(64 * j, 84 * j) for j in range(4)):
+        expected = np.matmul(*exact(np.matmul(*exact(q, k[rows].T)), v[rows])) - expected
+    return Case(kernel, (1,), (q, k, v, out), out, expected)

@@ -51,6 +51,8 @@ def remarks(name):
         ("few_rows", "no wgmma: wgmma needs M"),
         ("masked_chain_of_large_tiles", "the loop is rotated"),
         ("chain_added_afterwards", "the loop is rotated"),
+        ("chain_over_slices_that_start_empty", "the loop is rotated"),
+        ("chain_over_slices_that_start_empty", "the kernel tells TMA where the array is"),
         ("masked_chain_of_large_tiles", "the left operand stays in registers"),
         ("masked_chain", "the longest blocks along axis 0 start first"),
         ("impossible_hints", "blocks are persistent"),

@@ -136,7 +136,9 @@ class CuTile(Language):
         is_plain = mode == "ZERO" and not w.portable and w.chance(0.5)
         padding_mode = None if is_plain else f"ct.PaddingMode.{mode}"
         array = region.array
-        if array in w.inputs and w.odd():
+        if array in w.inputs and w.chance(0.1):
+            array = self._slice(array)
+        elif array in w.inputs and w.odd():
             if w.chance(0.4):
                 return self._load_overlapping(region, padding_mode)
             array = w.pick(self._slice, self._listed)(array)
@@ -197,9 +199,11 @@ class CuTile(Language):
         start = w.index() % 4 * w.pick(1, 8, 16)
         if start.high >= shape[axis]:
             return array
-        return (
-            f"{array}.slice({axis}, {start}, {w.number(w.random.randint(start.high, shape[axis]))})"
-        )
+        stop = w.random.randint(start.high, shape[axis])
+        if w.chance(0.5):  # which for some blocks or trips may leave nothing
+            less = w.index() % 2 * (stop - start.high)
+            return f"{array}.slice({axis}, {start}, {stop} - {less})"
+        return f"{array}.slice({axis}, {start}, {w.number(stop)})"
 
     def _listed(self, array: str) -> str:
         w, first = self.draft, self.draft.arrays[array]

@@ -73,11 +73,12 @@ def _ring(
     *,
     slots: tuple[TileType, ...],
     axes: tuple[int, ...],
+    anchors: tuple[int, ...],
     stages: int,
     filler: Filler = "first_warp",
 ) -> TokenType:
-    if len(slots) != len(axes) or stages < 1:
-        raise IRError("a ring needs a contiguous axis for each slot, and at least one stage")
+    if not len(slots) == len(axes) == len(anchors) or stages < 1:
+        raise IRError("a ring needs an axis and an anchor for each slot, and at least one stage")
     return TOKEN
 
 

@@ -21,11 +21,13 @@ from tilewright.ir import Op, Value, constant_of, ops
 from tilewright.ir.numbers import decode, encode
 from tilewright.ir.structure import tensor_of
 from tilewright.ir.types import I1, I64, PointerType, ScalarType
+from tilewright.passes.origins import is_address
 
 # Limits of cuTensorMapEncodeTiled.
 MAX_RANK = 5
 ALIGNMENT = 16  # bytes, of the base and of each stride
 
+FIXED = -1  # in place of an anchor, for a map that does not roam
 ROAMING_AXES = (4, 34)  # the first of the bits of an address that each gives
 ROAMING_EXTENT = 1 << 30
 
@@ -92,34 +94,34 @@ def express(value: int | Value, params: list[Value], depth: int = 0) -> Expressi
     return Arithmetic(op.kind.name, first, second, dtype)
 
 
-def roams(view: Value, params: list[Value]) -> bool:
+def find_anchor(view: Value, params: list[Value]) -> int:
+    """If the map must roam, the parameter that points into the view's array, or to its address."""
     tensor = tensor_of(view)
-    parts = (tensor.base, *tensor.shape, *tensor.strides)
-    return any(express(part, params) is None for part in parts)
-
-
-def anchors(view: Value, params: list[Value]) -> list[Value]:
-    """The parameter that leads to the view, if one does, then others in case its array is empty."""
-    pointer = tensor_of(view).base
+    pointer = tensor.base
+    if all(express(part, params) is not None for part in (pointer, *tensor.shape, *tensor.strides)):
+        return FIXED
     while op := pointer.producer:
         if op.kind is ops.LOAD_VIEW:
             pointer = tensor_of(op["view"]).base
         elif op.kind in _LEADING_ON and not (op.kind is ops.LOAD_PTR and op["mask"]):
             pointer = op.operands[0]
         else:
-            return []
-    pointers = [param for param in params if isinstance(param.tile.dtype, PointerType)]
-    found = dict.fromkeys([pointer, *pointers]) if pointer in pointers else {}
-    return list(found)[:_MOST_ANCHORS]
+            return FIXED
+    return params.index(pointer) if pointer in params and is_address(pointer) else FIXED
 
 
-def _first_not_null(pointers: list[Value], params: list[Value]) -> Expression | None:
-    """Rounded down to be aligned."""
+def anchor_and_spares(anchor: int, params: list[Value]) -> list[int]:
+    """The first of these that is not null serves, since an empty array may have no memory."""
+    pointers = (place for place, param in enumerate(params) if is_address(param))
+    return list(dict.fromkeys([anchor, *pointers]))[:_MOST_ANCHORS]
+
+
+def _roaming_address(anchor: int, params: list[Value]) -> Expression:
     chosen: Expression = 0
-    for pointer in (Parameter(params.index(each)) for each in reversed(pointers)):
+    for pointer in map(Parameter, reversed(anchor_and_spares(anchor, params))):
         is_null = Arithmetic("subi", 1, Arithmetic("mini", pointer, 1, I64), I64)
         chosen = Arithmetic("addi", pointer, Arithmetic("muli", is_null, chosen, I64), I64)
-    return Arithmetic("andi", chosen, -ALIGNMENT, I64) if pointers else None
+    return Arithmetic("andi", chosen, -ALIGNMENT, I64)
 
 
 def _is_signed_arithmetic(op: Op) -> bool:
@@ -138,14 +140,16 @@ class MapRecipe:
     rounds: bool
 
     @classmethod
-    def of(cls, view: Value, panels: Panels, params: list[Value], rows: int) -> MapRecipe | None:
+    def of(
+        cls, view: Value, panels: Panels, params: list[Value], rows: int, anchor: int
+    ) -> MapRecipe | None:
         """The map that copies so many rows of one panel of a view's tile."""
         tensor, order, dtype = tensor_of(view), panels.axes, panels.tile.number
         address = express(tensor.base, params)
         shape = [tensor.shape[axis] for axis in order]
         strides = [tensor.strides[axis] for axis in order[1:]]
-        if roams(view, params):
-            address = _first_not_null(anchors(view, params), params)
+        if anchor != FIXED:
+            address = _roaming_address(anchor, params)
             shape = [panels.tile.shape[panels.axis], panels.rows, ROAMING_EXTENT, ROAMING_EXTENT]
             pitch = ALIGNMENT // dtype.nbytes if panels.is_row else strides[0]
             strides = [pitch, *((1 << first) // dtype.nbytes for first in ROAMING_AXES)]

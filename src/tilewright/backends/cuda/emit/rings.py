@@ -53,6 +53,7 @@ class _Cursor:
 @dataclass
 class _Ring:
     slots: list[Panels]
+    anchors: tuple[int, ...]
     stages: int
     filler: tw.Filler
     blocks: int  # that release each stage
@@ -142,7 +143,9 @@ def open_ring(em: Emitter, op: Op) -> None:
     full = shared.add_mbarriers(stages, arrivals=em.threads.count if filler == "threads" else 1)
     empty = shared.add_mbarriers(stages, arrivals=blocks * em.threads.count // WARP)
     cursors = _Cursor.declare(ptx, 1), _Cursor.declare(ptx, 0), _Cursor.declare(ptx, 0)
-    em.notes[op.result] = _Ring(slots, stages, filler, blocks, buffer.start, full, empty, *cursors)
+    em.notes[op.result] = _Ring(
+        slots, op["anchors"], stages, filler, blocks, buffer.start, full, empty, *cursors
+    )
 
 
 @lowers(tw.CLAIM)
@@ -186,7 +189,10 @@ class _TileLoad:
         if peers and len(acrosses) == 1 and rows == panels.rows >= 16:
             rows //= 2
         corners = [(across, down) for across in acrosses for down in range(0, panels.rows, rows)]
-        whole, size = Boxes.of(em, view, index, panels, rows), rows * panels.width
+        whole, size = (
+            Boxes.of(em, view, index, panels, rows, ring.anchors[slot]),
+            rows * panels.width,
+        )
 
         def copies(place: Reg, boxes: Boxes, count: int) -> list[tuple[str, str]]:
             return [

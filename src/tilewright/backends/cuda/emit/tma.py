@@ -23,11 +23,11 @@ from tilewright.backends.cuda.swizzle import PANEL_ALIGNMENT, Panels
 from tilewright.backends.cuda.targets import WARP
 from tilewright.backends.cuda.tensor_maps import (
     ALIGNMENT,
+    FIXED,
     ROAMING_AXES,
     ROAMING_EXTENT,
     MapRecipe,
-    anchors,
-    roams,
+    anchor_and_spares,
 )
 from tilewright.ir import Op, Value
 from tilewright.ir.structure import LOOPS
@@ -47,14 +47,20 @@ class Boxes:
 
     @classmethod
     def of(
-        cls, em: Emitter, view: Value, index: Sequence[Value], panels: Panels, rows: int
+        cls,
+        em: Emitter,
+        view: Value,
+        index: Sequence[Value],
+        panels: Panels,
+        rows: int,
+        anchor: int,
     ) -> Boxes:
-        recipe = MapRecipe.of(view, panels, em.entry.params, rows)
+        recipe = MapRecipe.of(view, panels, em.entry.params, rows, anchor)
         assert recipe and isinstance(view.type, TileViewType), "the access plan has checked"
         if recipe not in em.maps:
             em.maps.append(recipe)
-        if roams(view, em.entry.params):
-            corner = _roaming_corner(em, view, index, panels)
+        if anchor != FIXED:
+            corner = _roaming_corner(em, ViewTile(em, view, index), panels, anchor)
         else:
             steps, shape = view.type.steps, panels.tile.shape
             corner = [
@@ -120,7 +126,8 @@ def try_store(em: Emitter, op: Op) -> bool:
     of_warp = [
         em.threads.evaluate(Linear(layout.warps).then(axis), em.threads.warp) for axis in axes
     ]
-    boxes = Boxes.of(em, op["view"], op["index"], panels, box.rows).moved(*of_warp)
+    anchor = em.plan.accesses[op].anchor
+    boxes = Boxes.of(em, op["view"], op["index"], panels, box.rows, anchor).moved(*of_warp)
     for number, piece in enumerate(pieces):
         if lasting or number >= count:
             ptx.emit("cp.async.bulk.wait_group.read", count - 1)
@@ -163,24 +170,25 @@ def _coordinate(em: Emitter, index: Value, step: int, extent: int) -> Reg:
     return ptx.pure(32, "mul.lo.s32", ptx.resize(bounded, width, 32), step)
 
 
-def _roaming_corner(em: Emitter, view: Value, index: Sequence[Value], panels: Panels) -> list[Reg]:
+def _roaming_corner(em: Emitter, tile: ViewTile, panels: Panels, anchor: int) -> list[Reg]:
     """The columns and rows that lie outside the tensor, then the parts of an address."""
-    ptx, shape, tile = em.ptx, panels.tile.shape, ViewTile(em, view, index)
+    ptx, shape = em.ptx, panels.tile.shape
     matrix = panels.axes[: 1 if panels.is_row else 2]
     outside = {axis: ptx.pure(32, "sub.s32", shape[axis], tile.overlap(axis)) for axis in matrix}
     across, down = (*outside.values(), ptx.constant(32, 0))[:2]
     for axis in panels.axes[len(matrix) :]:
         is_absent = ptx.pure(1, "setp.eq.u32", tile.overlap(axis), 0)
         down = ptx.select(is_absent, ptx.constant(32, panels.rows), down)
-    offset = ptx.pure(64, "sub.s64", tile.corner(back=outside), _anchor(em, view))
+    offset = ptx.pure(64, "sub.s64", tile.corner(back=outside), _roaming_address(em, anchor))
     parts = (ptx.resize(ptx.pure(64, "shr.u64", offset, first), 64, 32) for first in ROAMING_AXES)
     return [across, down, *(ptx.pure(32, "and.b32", part, ROAMING_EXTENT - 1) for part in parts)]
 
 
-def _anchor(em: Emitter, view: Value) -> Reg:
-    """The address in a roaming map, as its recipe has it."""
-    ptx, chosen = em.ptx, em.ptx.constant(64, 0)
-    for pointer in map(em.scalar, reversed(anchors(view, em.entry.params))):
+def _roaming_address(em: Emitter, anchor: int) -> Reg:
+    """As the map's recipe has it."""
+    ptx, params, chosen = em.ptx, em.entry.params, em.ptx.constant(64, 0)
+    for place in reversed(anchor_and_spares(anchor, params)):
+        pointer = em.scalar(params[place])
         chosen = ptx.select(ptx.pure(1, "setp.ne.u64", pointer, 0), pointer, chosen)
     return ptx.pure(64, "and.b64", chosen, -ALIGNMENT)
 

@@ -64,6 +64,7 @@ class _Inserter:
         attrs = {
             "slots": tuple(load.result.tile for load in ring.loads),
             "axes": tuple(accesses[load].axis for load in ring.loads),
+            "anchors": tuple(accesses[load].anchor for load in ring.loads),
             "stages": ring.stages,
             "filler": "loader" if ring.by_loader else "first_warp" if ring.tma else "threads",
         }

@@ -47,6 +47,11 @@ class Access:
     waits: bool = False  # for an earlier write, so it cannot start before its loop does
     panels: Panels | None = None  # the tile's layout in shared memory, if it goes through there
     tma: bool = False  # whether TMA moves it, rather than `cp.async`
+    anchor: int = tensor_maps.FIXED  # settled here, since a rewritten loop may hide or reveal more
+
+    @property
+    def roams(self) -> bool:
+        return self.anchor != tensor_maps.FIXED
 
     def vector_bits(self, layout: Layout) -> list[int]:
         """The element bits that one instruction covers in this layout."""
@@ -79,10 +84,9 @@ class _Maps:
         scalars = 8 * (len(params) + 3)  # at most, with the grid
         self._room = (MAX_PARAM_BYTES - scalars) // TENSOR_MAP_BYTES
 
-    def add(self, access: Op, panels: Panels) -> str | None:
+    def add(self, op: Op, access: Access) -> str | None:
         """Or say why not. Like loads share two maps at most: of whole tiles, and of halves."""
-        recipe = tensor_maps.MapRecipe.of(access["view"], panels, self._params, 1), panels
-        is_load = access.kind in LOADS
+        recipe, is_load = (_recipe(op, access, self._params), access.panels), op.kind in LOADS
         needed = 2 * (recipe not in self._of_loads) if is_load else 1
         if needed > self._room:
             return "the parameters have no room for another tensor map"
@@ -124,11 +128,14 @@ def plan_accesses(entry: Entry, target: Target, remarks: list[Remark]) -> Access
         panels = Panels(access.tile, access.axis)
         if target.tma:
             copied = Panels(_as_needed(op, access.tile, used_by), access.axis)
+            by_tma = replace(access, tile=copied.tile, panels=copied, tma=True)
+            if op.kind in _VIEW_ACCESSES:
+                by_tma = replace(by_tma, anchor=tensor_maps.find_anchor(op["view"], entry.params))
             if not (
-                refusal := _tma_refusal(op, access, facts, entry.params) or maps.add(op, copied)
+                refusal := _tma_refusal(op, by_tma, facts, entry.params) or maps.add(op, by_tma)
             ):
-                plan[op] = replace(access, tile=copied.tile, panels=copied, tma=True)
-                if tensor_maps.roams(op["view"], entry.params):
+                plan[op] = by_tma
+                if by_tma.roams:
                     remarks.append(Remark(op.location, "the kernel tells TMA where the array is"))
                 continue
             remarks.append(Remark(op.location, f"no TMA: {refusal}"))
@@ -297,8 +304,7 @@ def _tma_refusal(op: Op, access: Access, facts: Facts, params: list[Value]) -> s
         return refusal
     if panels.rows * tile.shape[panels.axis] < tile.size:
         return "the tile is not one matrix"
-    roams = tensor_maps.roams(op["view"], params)
-    if tile.rank > tensor_maps.MAX_RANK and not roams:
+    if tile.rank > tensor_maps.MAX_RANK and not access.roams:
         return f"the array has more than {tensor_maps.MAX_RANK} axes"
     pitches = [facts.of(stride) for stride in tensor.strides]
     if pitches.pop(panels.axis).number != 1:
@@ -309,10 +315,8 @@ def _tma_refusal(op: Op, access: Access, facts: Facts, params: list[Value]) -> s
         return "the tile's address is not known to be a multiple of 16 bytes"
     if any(pitch.divisor < aligned for pitch in pitches):
         return "the row pitch is not a multiple of 16 bytes"
-    if roams and (refusal := _roaming_refusal(op, access, params)):
-        return refusal
     sizes = pitches + [facts.of(extent) for extent in tensor.shape]
-    if roams:  # its map has only the pitch of the rows
+    if access.roams:  # its map has only the pitch of the rows
         sizes = [] if panels.is_row else [facts.of(tensor.strides[panels.axes[1]])]
     if any(size.low < 1 or size.high >= 1 << 31 for size in sizes):
         return "an extent or a stride is not known to be positive and to fit 32 bits"
@@ -320,16 +324,16 @@ def _tma_refusal(op: Op, access: Access, facts: Facts, params: list[Value]) -> s
         return "it would write past a row whose length is not a multiple of 16 bytes"
     if op.kind is ops.STORE_VIEW and access.leading:
         return "the tile may start before the array"  # which the hardware allows only of a load
-    return None
-
-
-def _roaming_refusal(op: Op, access: Access, params: list[Value]) -> str | None:
-    if not tensor_maps.anchors(op["view"], params):
-        return "the array's address does not come from one of the kernel's arguments"
-    if tensor_maps.MapRecipe.of(op["view"], Panels(access.tile, access.axis), params, 1) is None:
-        return "the row pitch depends on more than the kernel's arguments"
-    if access.leading:
-        return "the tile may start before an array that only the kernel can locate"
-    if access.ragged:
+    if _recipe(op, access, params) is None:
+        unknown = "row pitch" if access.roams else "address"
+        return f"the array's {unknown} does not come from the kernel's arguments"
+    if access.roams and access.leading:
+        return "only the kernel can locate the array, and the tile may start before it"
+    if access.roams and access.ragged:
         return "only the kernel can locate the array, and its rows may not be multiples of 16 bytes"
     return None
+
+
+def _recipe(op: Op, access: Access, params: list[Value]) -> tensor_maps.MapRecipe | None:
+    panels = Panels(access.tile, access.axis)
+    return tensor_maps.MapRecipe.of(op["view"], panels, params, 1, access.anchor)

@@ -13,7 +13,6 @@ from tilewright.backends.cuda.plan.residence import is_tile
 from tilewright.backends.cuda.plan.rings import may_fly
 from tilewright.backends.cuda.plan.teams import Team
 from tilewright.backends.cuda.targets import WARP
-from tilewright.backends.cuda.tensor_maps import roams
 from tilewright.ir import Entry, Trait, ops
 from tilewright.ir.structure import LOOPS
 from tilewright.passes.effects import is_weak
@@ -111,9 +110,7 @@ def _cluster_refusal(entry: Entry, accesses: Accesses, order: BlockOrder) -> str
         return "blocks may take different paths"
     if any(access.panels and not access.tma for access in accesses.values()):
         return "TMA does not load all the operands"
-    if any(
-        a.tma and op.kind in LOADS and roams(op["view"], entry.params) for op, a in accesses.items()
-    ):
+    if any(access.roams and op.kind in LOADS for op, access in accesses.items()):
         return "blocks may load from different arrays"
     if not all(access.free for access in accesses.values()):
         return "a block may read what it writes"  # and the last of an odd number runs twice

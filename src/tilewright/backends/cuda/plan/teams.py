@@ -45,9 +45,9 @@ class Team:
     def promise(self, *, accumulating: bool, copying: bool) -> tuple[float, int, bool]:
         """Greater is better. Of two teams that are as busy, more blocks hide more latency.
 
-        A loader gains little where the other threads are still `copying` some of the tiles.
+        While threads that compute are also `copying` tiles, a loader or rotation gains nothing.
         """
-        turns = _BUSY_ROTATED if self.rotated else _BUSY_TAKING_TURNS
+        turns = _BUSY_ROTATED if self.rotated and not copying else _BUSY_TAKING_TURNS
         busy = _BUSY_ACCUMULATING if accumulating else turns
         groups = min(len(busy), -(-self.threads * self.blocks // WARPGROUP))
         gain = _LOADER_GAIN * (self.loader and not copying)
