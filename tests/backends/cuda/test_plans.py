@@ -9,7 +9,7 @@ import pytest
 import tilewright as ct
 from tests.backend import BACKENDS, emulated_driver
 from tests.backends.cuda import located_products, unusual_products  # noqa: F401  (more CASES)
-from tests.backends.cuda.products import CASES
+from tests.backends.cuda.products import CASES, blank, whole
 from tilewright.backends.cuda.driver import PoorFit
 from tilewright.ir import ops, verify
 from tilewright.ir.text import parse_entry, print_entry
@@ -31,7 +31,7 @@ def remarks(name):
         ("gathered_rows", "cp.async into"),
         ("segments", "stage(s) of tile<64x32xf16>"),
         ("stacks_that_end_early", "the kernel tells TMA where the array is"),
-        ("segments_of_ragged_rows", "no TMA: only the kernel can locate the array"),
+        ("segments_of_ragged_rows", "no TMA: the array is not a whole argument"),
         ("pages", "cp.async into"),
         ("two_trips", "TMA into 2 stage(s)"),
         ("one_warp", "blocks of 32 threads"),
@@ -111,6 +111,19 @@ def test_warps_do_not_wait_for_each_other_in_a_loop(name):
     loop = assembly.rpartition("nounroll")[2].partition("$endloop")[0]
     assert "wgmma" in loop and "bar.sync" not in loop
     assert ("shfl" in loop) == name.startswith("chain")
+
+
+def test_a_large_tile_beside_small_products_keeps_its_warps():
+    @ct.kernel
+    def kernel(a, x, out):
+        acc = ct.zeros((16, 16), ct.float32)
+        for k in range(ct.num_tiles(a, 0, (16, 16))):
+            acc = ct.mma(ct.load(a, (k, 0), (16, 16)), ct.load(a, (0, k), (16, 16)), acc)
+            ct.store(out, (k, 0), ct.load(x, (k, 0), (128, 256)))
+        ct.store(out, (0, 0), acc)
+
+    args = whole(32, 32), blank(256, 256), blank(256, 256)
+    assert any("blocks of 128 threads" in each.text for each in ct.compile(kernel, args).remarks)
 
 
 def test_the_ptx_names_the_python_lines():

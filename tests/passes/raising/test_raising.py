@@ -229,20 +229,27 @@ def test_a_tensor_that_no_block_reaches_need_not_suit_tma(backend, k, pitch):
     np.testing.assert_array_equal(out, np.matmul(*exact(x, x.T)) * (k == pitch))
 
 
-def test_no_tensor_map_starts_outside_its_array(backend):
-    """For the rows that a tile lacks, an H100 reads the map's own address."""
+@pytest.mark.parametrize("way", ["before", "beyond", "descriptor"])
+def test_no_tensor_map_starts_outside_its_array(backend, way):
+    """For the rows that a tile lacks, Hopper reads the map's own address."""
 
     @triton.jit
-    def kernel(x, out, rows, step):
-        at = tl.arange(0, 64)
+    def kernel(x, out, rows, far, WAY: tl.constexpr):
+        down, across = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :]
         if tl.program_id(0) > 0:
-            first = x - step + tl.program_id(0) * step
-            tile = tl.load(first + at[:, None] * 64 + at[None, :], at[:, None] < rows, 0.0)
-            tl.store(out + at[:, None] * 64 + at[None, :], tl.dot(tile, tile))
+            if WAY == "before":
+                first = x - far * 64 + tl.program_id(0) * far * 64
+                tile = tl.load(first + down * 64 + across, down < rows, 0.0)
+            elif WAY == "beyond":
+                tile = tl.load(x + down * 64 + across, down >= far, 0.0)
+            else:
+                view = tl.make_tensor_descriptor(x - far * 64, [far + rows, 64], [64, 1], [64, 64])
+                tile = view.load([far, 0])
+            tl.store(out + down * 64 + across, tl.dot(tile, tile))
 
     x, out = whole(48, 64), blank(64, 64)
-    backend.launch((2,), kernel, (x, out, 48, 2**29))
-    padded = np.pad(x, ((0, 16), (0, 0)))
+    backend.launch((2,), kernel, (x, out, 48, 2**23, way))
+    padded = np.pad(x, ((0, 16), (0, 0))) * (way != "beyond")
     np.testing.assert_array_equal(out, np.matmul(*exact(padded, padded)))
 
 

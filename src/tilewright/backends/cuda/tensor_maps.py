@@ -4,8 +4,9 @@ Where only the kernel knows an array's place or shape, it gets a *roaming* map. 
 tile, with two more axes that step through all of memory, so that coordinates spell out an address.
 A tile with n rows outside the array is copied from row n of a tile that starts n rows earlier.
 
-For what lies outside, an H100 still touches the map's own address. So that must be mapped memory:
-the steps start from an *anchor* among the parameters, and wrap round at 64 bits.
+For what lies outside, Hopper still touches the map's own address. So that must be mapped memory:
+the steps start from an *anchor* among the parameters, and wrap round at 64 bits. A view at an
+offset from a parameter roams too, if tiles may leave it, since its first element need not exist.
 """
 
 from __future__ import annotations
@@ -94,11 +95,12 @@ def express(value: int | Value, params: list[Value], depth: int = 0) -> Expressi
     return Arithmetic(op.kind.name, first, second, dtype)
 
 
-def find_anchor(view: Value, params: list[Value]) -> int:
+def find_anchor(view: Value, params: list[Value], *, guarded: bool) -> int:
     """If the map must roam, the parameter that points into the view's array, or to its address."""
     tensor = tensor_of(view)
     pointer = tensor.base
-    if all(express(part, params) is not None for part in (pointer, *tensor.shape, *tensor.strides)):
+    parts = [express(part, params) for part in (pointer, *tensor.shape, *tensor.strides)]
+    if None not in parts and (isinstance(parts[0], Parameter) or not guarded):
         return FIXED
     while op := pointer.producer:
         if op.kind is ops.LOAD_VIEW:

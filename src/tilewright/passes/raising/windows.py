@@ -35,7 +35,6 @@ _MOST_AXES = 5  # of a tensor map
 _NARROW = limits(I32)
 _POSITIVE = Range(1, _NARROW.high)
 _NEGATIVE = "an index may be negative, or pass 2**31"
-_TOO_EARLY = "it would begin before the array"
 
 
 class Refusal(Exception):
@@ -165,9 +164,6 @@ class _Draft:
     def finish(self, axes: list[Axis], mapped: bool, needs: Needs) -> Window:
         if mapped:
             axes = self._new_axes(_MOST_AXES - len(axes)) + axes
-            # For what a tile lacks, TMA touches the view's first element, which so has to exist.
-            if not self._formulas.known([self._base, *self._rest.values]):
-                self._require(self._rest, Range(0, limits(I64).high), _TOO_EARLY)
         return Window(self._base, self._rest, tuple(axes), needs=merged([needs, *self._needs]))
 
     def quantity(self, formula: Polynomial, *hopes: Range) -> Quantity:
@@ -184,9 +180,9 @@ class _Draft:
         fixed = self._formulas.known(formula.values) is Known.FROM_ARGUMENTS
         return self.quantity(formula, _POSITIVE if fixed else _NARROW)
 
-    def _require(self, formula: Polynomial, within: Range, otherwise: str = _NEGATIVE) -> Range:
-        if (needs := self._formulas.require(Form(formula), (), within, otherwise)) is None:
-            raise Refusal(otherwise)
+    def _require(self, formula: Polynomial, within: Range) -> Range:
+        if (needs := self._formulas.require(Form(formula), (), within, _NEGATIVE)) is None:
+            raise Refusal(_NEGATIVE)
         self._needs.append(needs)
         return within
 

@@ -60,7 +60,7 @@ def _accumulate_in_place(op: Op, sole_user: dict[Value, Op]) -> Value | None:
 
 
 def _is_a_sum(value: Value, factors: int = _MOST_FACTORS) -> bool:
-    """Whether it is zero, a product or a loop gives it, or it is a multiple of such a one."""
+    """That is zero, what a loop passes on, the result of a product, or a multiple of one."""
     if (op := value.producer) is None or op.kind in (ops.MMAF, *LOOPS) or constant_of(value) == 0:
         return True
     scaled = op.operands if op.kind is ops.MULF and factors else ()

@@ -130,7 +130,9 @@ def plan_accesses(entry: Entry, target: Target, remarks: list[Remark]) -> Access
             copied = Panels(_as_needed(op, access.tile, used_by), access.axis)
             by_tma = replace(access, tile=copied.tile, panels=copied, tma=True)
             if op.kind in _VIEW_ACCESSES:
-                by_tma = replace(by_tma, anchor=tensor_maps.find_anchor(op["view"], entry.params))
+                guarded = bool(access.guarded)
+                anchor = tensor_maps.find_anchor(op["view"], entry.params, guarded=guarded)
+                by_tma = replace(by_tma, anchor=anchor)
             if not (
                 refusal := _tma_refusal(op, by_tma, facts, entry.params) or maps.add(op, by_tma)
             ):
@@ -328,9 +330,9 @@ def _tma_refusal(op: Op, access: Access, facts: Facts, params: list[Value]) -> s
         unknown = "row pitch" if access.roams else "address"
         return f"the array's {unknown} does not come from the kernel's arguments"
     if access.roams and access.leading:
-        return "only the kernel can locate the array, and the tile may start before it"
+        return "the array is not a whole argument, and the tile may straddle its start"
     if access.roams and access.ragged:
-        return "only the kernel can locate the array, and its rows may not be multiples of 16 bytes"
+        return "the array is not a whole argument, and its rows may not be multiples of 16 bytes"
     return None
 
 

@@ -225,8 +225,9 @@ class _Scheduler:
         if not (warps := self.entry.hints.get("num_worker_warps_per_cta")):
             return None
         team = Team(self.target, warps * WARP, 1)
-        if self.products and not WARPGROUP <= team.threads <= _MOST_PRODUCT_THREADS:
-            reason = "products take from 4 to 16 warps"
+        usual = WARPGROUP <= team.threads <= _MOST_PRODUCT_THREADS
+        if self.products and not usual and team.threads != self._count_threads():
+            reason = "products take from 4 to 16 warps, or one if all tiles are small"
         elif self._need(team) > team.registers():
             reason = f"a thread would need about {self._need(team)} registers"
         else:
@@ -237,13 +238,13 @@ class _Scheduler:
 
     def _count_threads(self) -> int:
         values = (value for op in self.entry.body.walk() for value in (*op.operands, *op.results))
-        tiles = [value for value in values if is_tile(value) and value not in self.residence.shared]
-        largest = max((value.tile.size for value in tiles), default=1)
+        tiles = list(filter(is_tile, values))
         if self.products:
+            is_small = all(value.tile.size <= _LARGEST_FOR_ONE_WARP for value in tiles)
             by_warps = all(op.kind is tw.MMA for op in self.products)
-            operands = (tile.tile.size for op in self.products for tile in op.operands)
-            is_small = by_warps and max(largest, *operands) <= _LARGEST_FOR_ONE_WARP
-            return WARP if is_small else _product_threads(self.products)
+            return WARP if is_small and by_warps else _product_threads(self.products)
+        held = (value for value in tiles if value not in self.residence.shared)
+        largest = max((value.tile.size for value in held), default=1)
         if self.choices.merge and is_mergeable(self.entry, self.accesses):
             return WARP
         fewest, most = _ELEMENTS_PER_THREAD

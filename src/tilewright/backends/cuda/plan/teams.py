@@ -45,7 +45,8 @@ class Team:
     def promise(self, *, accumulating: bool, copying: bool) -> tuple[float, int, bool]:
         """Greater is better. Of two teams that are as busy, more blocks hide more latency.
 
-        While threads that compute are also `copying` tiles, a loader or rotation gains nothing.
+        While threads that compute are also `copying` tiles, rotation gains nothing, and a loader
+        only breaks a tie.
         """
         turns = _BUSY_ROTATED if self.rotated and not copying else _BUSY_TAKING_TURNS
         busy = _BUSY_ACCUMULATING if accumulating else turns
